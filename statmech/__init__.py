@@ -1,0 +1,1 @@
+"""Activations, their Gaussian kernels, and the statistical mechanics of soft committee machines."""

@@ -1,0 +1,43 @@
+"""How the results of all three packages show themselves: tables, axes and progress bars."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def table(columns: Mapping[str, Any], *, max_rows: int | None = 12, digits: int = 6) -> str:
+    """Lay out equally long columns as text. Past `max_rows`, only the first and last rows show."""
+    cells = []
+    for name, values in columns.items():
+        column = np.ravel(values)
+        if max_rows is not None and column.size > max_rows:
+            column = np.array([*column[: max_rows // 2], "...", *column[-(max_rows // 2) :]], dtype=object)
+        texts = [name, *(f"{v:.{digits}g}" if isinstance(v, float | np.floating) else str(v) for v in column)]
+        width = max(map(len, texts))
+        cells.append([text.rjust(width) for text in texts])
+    return "\n".join("  ".join(row) for row in zip(*cells, strict=True))
+
+
+def axes(ax: Axes | None, xlabel: str, ylabel: str) -> Axes:
+    """Label `ax`, or the axes of a new figure. matplotlib loads here, on first use."""
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        _, ax = plt.subplots(layout="constrained")
+    ax.set(xlabel=xlabel, ylabel=ylabel)
+    return ax
+
+
+def progress_bar(
+    steps: Iterable[Any] | None, label: str, *, show: bool = True, total: int | None = None
+) -> Any:
+    """A tqdm bar over `steps` that appears only once the work has taken two seconds."""
+    from tqdm import tqdm
+
+    return tqdm(steps, desc=label, total=total, delay=2, leave=False, disable=not show)
