@@ -1,0 +1,1 @@
+"""Fixed points of tanh(ax), and signals in very deep tanh networks."""
