@@ -1,0 +1,76 @@
+"""What `initialize` did."""
+
+from __future__ import annotations
+
+import textwrap
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """What `initialize` did with each parameter, under the names of ``model.named_parameters()``.
+
+    Every parameter is in exactly one of `initialized`, `skipped` and `left_alone`.
+
+    Attributes
+    ----------
+    scheme : str
+    noise : float
+        The arguments of the call.
+    initialized : tuple of str
+        The weights that were drawn, and the biases that were set to zero.
+    skipped : dict of str to str
+        The parameters that could not be initialized correctly, each with the reason and what to do.
+    left_alone : dict of str to str
+        Embeddings, normalization, and frozen or excluded parameters, each with the reason.
+    chains : tuple of tuple of str
+        The names of the modules that share frames, in order. Empty unless the scheme is isometric.
+    """
+
+    scheme: str
+    noise: float
+    initialized: tuple[str, ...]
+    skipped: dict[str, str]
+    left_alone: dict[str, str]
+    chains: tuple[tuple[str, ...], ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields as plain lists and dictionaries."""
+        return {
+            "scheme": self.scheme,
+            "noise": self.noise,
+            "initialized": list(self.initialized),
+            "skipped": dict(self.skipped),
+            "left_alone": dict(self.left_alone),
+            "chains": [list(chain) for chain in self.chains],
+        }
+
+    def __repr__(self) -> str:
+        noise = f", noise {self.noise:g}" if self.scheme in ("fixed_point", "isometric") else ""
+        lines = [
+            f"{self.scheme}{noise}: {len(self.initialized)} parameters initialized, "
+            f"{len(self.skipped)} skipped, {len(self.left_alone)} left alone"
+        ]
+        if self.initialized:
+            lines.append(f"initialized: {_abridge(self.initialized, ', ')}")
+        for title, reasons in (("skipped", self.skipped), ("left alone", self.left_alone)):
+            names = defaultdict(list)
+            for name, reason in reasons.items():
+                names[reason].append(name)
+            for reason, group in names.items():
+                lines.append(f"{title}: {_abridge(group, ', ')}")
+                lines.append(textwrap.indent(textwrap.fill(reason, 96), "    "))
+        chains = [_abridge([name or "(model)" for name in chain], " -> ") for chain in self.chains]
+        lines += [f"chain: {chain}" for chain in chains[:8]]
+        if len(chains) > 8:
+            lines.append(f"... and {len(chains) - 8} more in .chains")
+        return "\n".join(lines)
+
+
+def _abridge(names: Sequence[str], separator: str) -> str:
+    if len(names) <= 4:
+        return separator.join(names)
+    return separator.join([*names[:2], "...", names[-1]]) + f" ({len(names)} in all)"
