@@ -1,1 +1,31 @@
-"""Fixed points of tanh(ax), and signals in very deep tanh networks."""
+"""Fixed points of tanh(ax), and signals in very deep tanh networks.
+
+The theory of "Robust Weight Initialization for Tanh Neural Networks with Fixed Point Analysis", which the
+docstrings call "the paper". Its α is `noise` here.
+"""
+
+from fixedpoint._gains import gain_distribution, sample_gains
+from fixedpoint._predictions import lyapunov_exponent, stationary_variance
+from fixedpoint._propagate import Propagation, propagate
+from fixedpoint._tanh_map import FixedPoints, fixed_points, iterate
+from fixedpoint._trace import GainTrace, trace_gains
+from fixedpoint._weights import weights
+from fixedpoint._xi import gain_for, xi, xi_derivative
+
+__all__ = [
+    "FixedPoints",
+    "GainTrace",
+    "Propagation",
+    "fixed_points",
+    "gain_distribution",
+    "gain_for",
+    "iterate",
+    "lyapunov_exponent",
+    "propagate",
+    "sample_gains",
+    "stationary_variance",
+    "trace_gains",
+    "weights",
+    "xi",
+    "xi_derivative",
+]

@@ -1,0 +1,65 @@
+"""The forward pass through a deep tanh network, which `propagate` and `trace_gains` both watch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fixedpoint._limits import check_size
+from fixedpoint._schemes import copied_inputs
+from fixedpoint._weights import Seed, check_widths, weights
+from statmech import _checks, _display
+from statmech._checks import Array
+
+SATURATED = 0.9
+"""A unit is saturated past this size, where the slope of tanh is below 0.19."""
+
+
+class Layer(NamedTuple):
+    """One layer's signals, each with a row per unit and a column per input."""
+
+    before: Array
+    preactivation: Array
+    after: Array
+
+    def sources(self) -> Array:
+        """For each unit, the input that D copies to it: the x_i of Eq. 1."""
+        fan_in, fan_out = len(self.before), len(self.after)
+        return self.before if fan_in == fan_out else self.before[copied_inputs(fan_out, fan_in)]
+
+    def saturation(self) -> float:
+        """The share of activations that are saturated."""
+        return np.count_nonzero(np.abs(self.after) > SATURATED) / self.after.size
+
+
+class Network:
+    """A checked batch of inputs and the layers that await it. It can be run once."""
+
+    def __init__(self, inputs: ArrayLike, widths: ArrayLike, scheme: str, noise: float, rng: Seed) -> None:
+        batch = _checks.array("inputs", inputs)
+        if batch.ndim not in (1, 2) or not batch.size:
+            raise ValueError(
+                f"inputs must be a non-empty array with an input per row, got shape {batch.shape}"
+            )
+        self._inputs = np.atleast_2d(batch).T
+        sizes = check_widths(widths)
+        fan_in, count = self._inputs.shape
+        check_size("the number of inputs × the largest of widths", count * max(sizes))
+        self._weights = weights([fan_in, *sizes], scheme, noise=noise, rng=rng)
+        self.depth = len(sizes)
+
+    def layers(self, progress: bool) -> Iterator[Layer]:
+        """Run the layers in turn."""
+        x = self._inputs
+        for W in _display.progress_bar(self._weights, "layers", show=progress, total=self.depth):
+            with np.errstate(all="ignore"):
+                preactivation = W @ x
+                layer = Layer(x, preactivation, np.tanh(preactivation))
+            # Past the first layer |x| <= 1, and nothing can overflow.
+            if x is self._inputs and not np.isfinite(preactivation).all():
+                raise ValueError("inputs must be small enough for the first layer not to overflow")
+            yield layer
+            x = layer.after
