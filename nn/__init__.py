@@ -12,9 +12,11 @@ except ModuleNotFoundError as error:
         'the nn package needs PyTorch: install it with  pip install "statmech-nn[torch]"', name="torch"
     ) from None
 
+from nn._diagnose import diagnose
+from nn._diagnosis import Diagnosis
 from nn._fixed_point import fixed_point_
 from nn._initialize import initialize
 from nn._mlp import mlp
 from nn._report import Report
 
-__all__ = ["Report", "fixed_point_", "initialize", "mlp"]
+__all__ = ["Diagnosis", "Report", "diagnose", "fixed_point_", "initialize", "mlp"]
