@@ -17,6 +17,8 @@ from statmech._checks import Array
 SATURATED = 0.9
 """A unit is saturated past this size, where the slope of tanh is below 0.19."""
 
+_SMALLEST_NORMAL = np.finfo(np.float64).smallest_normal
+
 
 class Layer(NamedTuple):
     """One layer's signals, each with a row per unit and a column per input."""
@@ -61,5 +63,15 @@ class Network:
             # Past the first layer |x| <= 1, and nothing can overflow.
             if x is self._inputs and not np.isfinite(preactivation).all():
                 raise ValueError("inputs must be small enough for the first layer not to overflow")
-            yield layer
             x = layer.after
+            _flush_subnormal(x)
+            yield layer
+
+
+def _flush_subnormal(x: Array) -> None:
+    """Zero each input's activations once all of them are subnormal.
+
+    Rounding would otherwise keep a dead signal going for ever, as noise with a rank of its own.
+    """
+    if np.abs(x[0]).min() < _SMALLEST_NORMAL:  # The first unit alone nearly always rules it out.
+        x[:, np.abs(x).max(axis=0) < _SMALLEST_NORMAL] = 0

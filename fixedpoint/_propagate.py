@@ -54,6 +54,13 @@ class Propagation(Result):
         (Eq. 1). Units whose input is 0 have no gain and are left out; with none left, the share is 0.
     saturation : ndarray
         The share of activations with |x| > 0.9.
+
+    Examples
+    --------
+    >>> import fixedpoint as fp
+    >>> run = fp.propagate([[1, 0], [0, 1]], [2, 2, 1], noise=0)
+    >>> run.layer, run.rank
+    (array([1, 2, 3]), array([2., 2., 1.]))
     """
 
     layer: NDArray[np.int64]
@@ -109,9 +116,9 @@ def propagate(
 
     Notes
     -----
-    Only one layer is in memory at a time. The network runs in float64, so a dying signal loses precision
-    below 1e-308 and is exactly zero soon after. Until then its rank and cosines, which come from rescaled
-    activations, are right, even where its variance has underflowed.
+    Only one layer is in memory at a time. The network runs in float64, and an input whose activations have
+    all fallen below 2.2e-308 is exactly zero from there on. Until then the rank and cosines, which come from
+    rescaled activations, are right, even where the variance has underflowed.
 
     Examples
     --------

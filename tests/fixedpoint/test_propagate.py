@@ -68,6 +68,12 @@ def test_a_signal_that_underflows_ends_at_rank_zero():
     assert np.all(run.rank[run.range > 0] >= 1 - 1e-12)
 
 
+def test_rounding_does_not_keep_a_dead_signal_alive():
+    run = fp.propagate(1e-300 * normal(20, 32), [32] * 5000, "xavier", rng=0)
+    assert run.rank[-1] == run.range[-1] == 0
+    assert run.rank[run.layer > 500].max() < 1.01
+
+
 def test_zeros_in_the_inputs_have_no_gain_and_no_direction():
     (W,) = fp.weights([2, 2], rng=0)
     run = fp.propagate([[1, 0], [2, 0], [0, 0]], [2], rng=0)
