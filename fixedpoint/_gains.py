@@ -21,6 +21,7 @@ _HAS_GAIN: _checks.Rule = (
 )
 _MAX_DRAWS = 10**11
 _BLOCK_DRAWS = 2**19  # A block has its own random stream, so the thread that takes it does not matter.
+_QUEUED_BLOCKS = 512  # Queued all at once, the blocks of a wide layer would outweigh the result.
 _MAX_SPREAD = 1e300
 
 
@@ -119,5 +120,7 @@ def sample_gains(x: ArrayLike, samples: int, *, noise: float = DEFAULT_NOISE, rn
 
     # Plain threads, unlike numba's OpenMP pool, leave the process safe to fork.
     with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:  # type: ignore[attr-defined]
-        list(pool.map(fill, range(0, len(gains), block)))
+        starts = range(0, len(gains), block)
+        for first in range(0, len(starts), _QUEUED_BLOCKS):
+            list(pool.map(fill, starts[first : first + _QUEUED_BLOCKS]))
     return gains.reshape(samples, n)

@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
-from numba import njit
 
+from fixedpoint._jit import kernel
 from statmech._checks import Array
 
 # The ziggurat of Marsaglia and Tsang covers exp(−z²/2) with 256 strips of equal area. It is written out
@@ -29,7 +29,7 @@ _EDGES = _strip_edges()
 _HEIGHTS = np.exp(-(_EDGES**2) / 2)
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def fill_gains(gains: Array, first_unit: int, x: Array, sigma: float, rng: np.random.Generator) -> None:
     """Fill `gains`, unit after unit in a cycle, each by Eq. 1 from a fresh row of D + Z."""
     n = len(x)

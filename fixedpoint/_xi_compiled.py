@@ -8,12 +8,11 @@ import math
 
 from numba import njit
 
+from fixedpoint._jit import kernel
 from statmech._checks import Array
 
 _NEAR_ONE = 2.0  # Below this gain tanh(aξ) − ξ cancels; above it the map contracts sixfold or more.
 _SATURATED = 400.0  # From here on t is 0. Capping a keeps inf × 0 out.
-
-_kernel = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
 
 
 @njit(inline="always")
@@ -55,7 +54,7 @@ def _gap_below_one(a: float, t: float) -> float:
     return u
 
 
-@_kernel
+@kernel
 def xi(gains: Array, out: Array) -> None:
     for i in range(len(gains)):
         a = min(gains[i], _SATURATED)
@@ -64,7 +63,7 @@ def xi(gains: Array, out: Array) -> None:
         out[i] = far if a >= _NEAR_ONE else near if a > 1 else 0.0
 
 
-@_kernel
+@kernel
 def xi_derivative(gains: Array, out: Array) -> None:
     for i in range(len(gains)):
         a = min(gains[i], _SATURATED)
@@ -78,7 +77,7 @@ def xi_derivative(gains: Array, out: Array) -> None:
             out[i] = (1 - u) * u * (2 - u) / (1 - a * u * (2 - u))
 
 
-@_kernel
+@kernel
 def slope_at_xi(gains: Array, out: Array) -> None:
     for i in range(len(gains)):
         a = min(gains[i], _SATURATED)
