@@ -4,6 +4,7 @@ The theory of "Robust Weight Initialization for Tanh Neural Networks with Fixed 
 docstrings call "the paper". Its α is `noise` here.
 """
 
+from fixedpoint._critical import CriticalPoint, critical_point
 from fixedpoint._gains import gain_distribution, sample_gains
 from fixedpoint._predictions import lyapunov_exponent, stationary_variance
 from fixedpoint._propagate import Propagation, propagate
@@ -13,9 +14,11 @@ from fixedpoint._weights import weights
 from fixedpoint._xi import gain_for, xi, xi_derivative
 
 __all__ = [
+    "CriticalPoint",
     "FixedPoints",
     "GainTrace",
     "Propagation",
+    "critical_point",
     "fixed_points",
     "gain_distribution",
     "gain_for",

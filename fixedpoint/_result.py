@@ -30,5 +30,6 @@ class Result:
 def draw(ax: Axes | None, x: Any, y: Any, xlabel: str, ylabel: str, line_options: dict[str, Any]) -> Axes:
     """Draw one line on `ax`, or in a new figure. A lone point gets a marker, or it would not show."""
     ax = _display.axes(ax, xlabel, ylabel)
-    ax.plot(x, y, "o" if np.size(x) == 1 else "", **line_options)
+    marker: dict[str, Any] = {"marker": "o"} if np.size(x) == 1 else {}
+    ax.plot(x, y, **(marker | line_options))
     return ax

@@ -33,6 +33,13 @@ class FixedPoints(Result):
         The derivative of tanh(ax) there: the factor by which one step multiplies a small offset.
     stable : ndarray of bool
         Whether nearby orbits converge to it. At a = 1 they do, although the slope is 1.
+
+    Examples
+    --------
+    >>> import fixedpoint as fp
+    >>> points = fp.fixed_points(2)
+    >>> points.x[points.stable]
+    array([-0.95750402,  0.95750402])
     """
 
     a: Array
@@ -53,8 +60,8 @@ class FixedPoints(Result):
         options: dict[str, Any] = {"marker": "o", "markersize": 4, "linestyle": ""}
         options |= normalize_kwargs(line_options, Line2D)
         (line,) = ax.plot(self.a[self.stable], values[self.stable], **options)
-        hollow = options | {"color": line.get_color(), "markerfacecolor": "none", "label": None}
-        ax.plot(self.a[~self.stable], values[~self.stable], **hollow)
+        options.update(color=line.get_color(), markerfacecolor="none", label=None)
+        ax.plot(self.a[~self.stable], values[~self.stable], **options)
         return ax
 
 

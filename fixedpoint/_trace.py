@@ -40,6 +40,14 @@ class GainTrace(Result):
     longest_run : int
         The longest such run, counting those that never ended. The paper's condition (ii) asks that none
         last for ever.
+
+    Examples
+    --------
+    Without noise every gain is 1, and the first run never ends:
+
+    >>> import fixedpoint as fp
+    >>> fp.trace_gains([0.1, 0.7], [2] * 50, noise=0).longest_run
+    50
     """
 
     noise: float

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statmech import _checks
+from statmech import ConvergenceError, _checks
 
 GAIN: _checks.Rule = ("positive", lambda a: a > 0)
 _FIXED_POINT: _checks.Rule = ("in [0, 1)", lambda x: (x >= 0) & (x < 1))
@@ -102,7 +102,7 @@ def _xi_precise(a: Fraction, dps: int) -> Any:
             x -= step
             if abs(step) <= mpmath.ldexp(x, -bits - 10):
                 return mpmath.mpf(x, prec=bits)
-    raise RuntimeError(f"xi did not converge at a = {float(a)} with dps = {dps}")
+    raise ConvergenceError(f"xi did not converge at a = {float(a)} with dps = {dps}")
 
 
 def xi_derivative(a: ArrayLike) -> Any:
