@@ -133,7 +133,7 @@ class _Solution(NamedTuple):
 
 def _has_finite_slope(g: Activation) -> bool:
     """False for a jump, and for a slope that keeps rising towards 0, as that of |x|^0.7 does."""
-    slopes = np.abs(g.derivative([[-1e-13, 1e-13], [-1e-11, 1e-11], [-1, 1]])).max(axis=1)
+    slopes = np.abs(g.derivative(np.outer([1e-13, 1e-11, 1], [-1, 1]))).max(axis=1)
     return not g._has_jump and slopes[0] <= 1.001 * slopes[1:].max()
 
 
