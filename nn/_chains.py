@@ -16,12 +16,14 @@ from nn._sandbox import sandbox
 
 def registered_chains(sequence: list[Layer | None]) -> list[list[Layer]]:
     """Chains in the order of registration. None stands for a layer that no chain may cross."""
-    links = {a: b for a, b in pairwise(sequence) if a is not None and b is not None}
+    links = {a: b for a, b in pairwise(sequence) if a and b and not (a.has_aliases or b.has_aliases)}
     return _connect([layer for layer in sequence if layer is not None], links)
 
 
 def traced_chains(model: nn.Module, layers: list[Layer], inputs: tuple[Any, ...]) -> list[list[Layer]]:
     """Chains in the order in which `inputs` flow. A layer that they never reach stands alone, at the end."""
+    if not layers:  # nothing to learn, and a model on the meta device could not run
+        return []
     flow = _Flow(layers)
     with sandbox(model, inputs, gradients=False) as copies:
         model.eval()  # in training, batch normalization refuses a single input

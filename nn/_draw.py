@@ -67,12 +67,21 @@ def _chained(
 
 
 def _haar(count: int, rows: int, columns: int, like: Tensor, generator: torch.Generator | None) -> Tensor:
-    """`count` uniformly random matrices with orthonormal columns, or orthonormal rows if they are wide."""
+    """`count` uniformly random matrices with orthonormal columns, or orthonormal rows if they are wide.
+
+    This is the Q of a Gaussian matrix, without the cost of factorizing one: the columns that Householder's
+    QR reflects in turn are independent Gaussians, so they can be drawn directly (Stewart's method).
+    """
     if rows < columns:
         return _haar(count, columns, rows, like, generator).mT
-    q, r = torch.linalg.qr(like.new_empty(count, columns, rows).normal_(generator=generator).mT)
-    # LAPACK's signs depend on the matrix; Q is uniform only once R's diagonal is positive.
-    return q.mul_(torch.where(r.diagonal(dim1=1, dim2=2) < 0, -1, 1).unsqueeze(1))
+    vectors = like.new_empty(count, columns, rows).normal_(generator=generator).triu_().mT
+    heads = vectors.diagonal(dim1=1, dim2=2)
+    heads.masked_fill_(heads == 0, 1e-10)  # a last column of one entry may be drawn as exactly 0
+    # Each vector is reflected onto its first axis, on the side where nothing cancels. That is R's diagonal.
+    images = -heads.sign() * vectors.square().sum(1).sqrt()
+    steps = heads - images
+    q = torch.linalg.householder_product(vectors.div_(steps.unsqueeze(1)), -steps / images)
+    return q.mul_(images.sign().unsqueeze(1))  # Q is uniform only once R's diagonal is positive
 
 
 def _scratch(slots: list[Slot], generator: torch.Generator | None) -> Tensor:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import warnings
 from collections.abc import Iterable
 from typing import Any
@@ -11,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from fixedpoint._schemes import DEFAULT_NOISE, SCHEMES
-from nn._arguments import check_generator, check_model
+from nn._arguments import check_generator, check_model, check_noise_fits
 from nn._chains import registered_chains, traced_chains
 from nn._draw import independent_weights, isometric_weights
 from nn._exclude import Entry, resolve
@@ -94,6 +95,8 @@ def initialize(
     places = list(walk(model))
     excluded, unmatched = resolve(exclude, places)
     survey = Survey(model, places, excluded)
+    for dtype in {slot.stored.dtype for layer in survey.layers for slot in layer.weights}:
+        check_noise_fits(noise, dtype)
 
     chains = []
     if scheme != "isometric":
@@ -137,7 +140,7 @@ def _write_all(assignments: Iterable[tuple[Slot, Tensor]]) -> None:
         for slot, values in assignments:
             written.append(slot)
             for parameter, new in zip(slot.parameters, slot.encode(values), strict=True):
-                if not torch.stack(new.aminmax()).isfinite().all():
+                if not all(map(math.isfinite, new.aminmax())):
                     raise ValueError(f"noise must be small enough for the weights to fit in {new.dtype}")
                 previous.append((parameter, parameter.clone()))
                 parameter.copy_(new)

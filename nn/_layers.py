@@ -103,6 +103,8 @@ class Layer:
     groups: int = 1
     can_chain: bool = True
     """Whether the isometric scheme may share frames between this layer and its neighbours."""
+    has_aliases: bool = False
+    """Whether it is registered under several names, which without a trace must be taken for reuse."""
 
     def blocks(self, weight: Tensor) -> Tensor:
         """View a tensor in the layout of this layer's weight as (groups, out, in, *kernel)."""

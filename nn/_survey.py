@@ -51,7 +51,7 @@ class Survey:
                 if layer is not None or own_matrices(module):
                     found[id(module)] = layer
             elif (layer := found[id(module)]) is not None:
-                layer.can_chain = False  # registered twice, so reused
+                layer.has_aliases = True
         layers = [layer for layer in found.values() if layer is not None]
         self._settle(layers)
         self._strip(layers)
@@ -143,16 +143,20 @@ def _verdict_on_others(module: nn.Module, parameters: list[nn.Parameter]) -> Ver
             "or use nonlinearity='tanh'"
         )
     elif isinstance(module, nn.MultiheadAttention):
+        values = "in_proj_weight.chunk(3)[2]" if module._qkv_same_embed_dim else "v_proj_weight"
         reason = (
             "holds attention's query, key and value projections: keep torch's initialization, or call "
-            "fixed_point_ on the value rows, in_proj_weight.chunk(3)[2]"
+            f"fixed_point_ on that of the values, {values}"
         )
+    elif isinstance(module, torch.jit.ScriptModule):
+        reason = "belongs to TorchScript, which hides its layers: initialize the model before scripting it"
     elif any(getattr(parameter, "_is_flat_param", False) for parameter in parameters):
         reason = "is flattened for sharding: initialize the model before sharding it"
     elif any(is_lazy(parameter) or parameter.ndim > 1 for parameter in parameters):
         reason = (
-            f"belongs to a {type(module).__name__}, whose use of it is unknown: if it is a layer's weight, "
-            "call fixed_point_ on it as (out, in), or on weight.T if it is stored as (in, out)"
+            f"belongs to {type(module).__name__}, a module whose formula is unknown: keep the model's own "
+            "initialization, or call fixed_point_ on a weight stored as (out, in), or on weight.T for one "
+            "stored as (in, out)"
         )
     else:
         return Verdict(True, "a vector outside any known layer")
