@@ -13,15 +13,15 @@ from fixedpoint._network import SATURATED
 from nn._follow import Follower
 from nn._modules import CONVOLUTIONS
 
-_BOUNDS = {
-    **dict.fromkeys(("tanh", "rnn_tanh", "rnn_tanh_cell", "lstm", "lstm_cell", "gru", "gru_cell"), (-1, 1)),
-    **dict.fromkeys(("sigmoid", "special_expit", "hardsigmoid"), (0, 1)),
+_FAMILIES = {
+    "tanh": "tanh rnn_tanh rnn_tanh_cell lstm lstm_cell gru gru_cell",
+    "sigmoid": "sigmoid special_expit hardsigmoid",
+    "rectifier": "relu relu6 leaky_relu prelu rnn_relu rnn_relu_cell elu celu selu "
+    "gelu silu mish hardswish softplus",
 }
-"""The torch functions that saturate, and their ranges."""
-_ACTIVATIONS = {
-    *_BOUNDS,
-    *("celu", "elu", "gelu", "hardswish", "leaky_relu", "mish", "prelu", "relu", "selu", "silu", "softplus"),
-}
+_ACTIVATIONS = {function: family for family, names in _FAMILIES.items() for function in names.split()}
+"""The torch functions that are activations, and the family of each."""
+_BOUNDS = {"tanh": (-1, 1), "sigmoid": (0, 1)}
 
 
 class Signal(NamedTuple):
@@ -32,30 +32,46 @@ class Signal(NamedTuple):
     saturation: float
     rank: float
     width: int
+    family: str | None
+    """The kind of activation that made it, if a known one did."""
+    spread: float = 0.0
+    """The share of the mean square that differs among the vectors. The rest is their common offset."""
+    centred_rank: float = 0.0
+    """The rank without that offset."""
 
 
-def measure(batch: Tensor, bounds: tuple[int, int] | None = None) -> Signal:
-    """Summarize a matrix with a vector per row. `bounds` is the range of the activation that made it."""
+def measure(batch: Tensor, family: str | None = None) -> Signal:
+    """Summarize a matrix with a vector per row. `family` is that of the activation that made it."""
     x = batch.detach().to("cpu", torch.float64)
-    count, width = x.shape
+    width = x.shape[1]
     saturation = 0.0
-    if bounds is not None:
-        low, high = bounds
+    if family in _BOUNDS:
+        low, high = _BOUNDS[family]
         saturation = int(((2 * x - (high + low)).abs() > SATURATED * (high - low)).sum()) / x.numel()
-    scale = float(x.abs().max()) if x.numel() else 0.0
+    scale = float(x.abs().max())
     if not 0 < scale < math.inf:
         value = math.nan if scale else 0.0
-        return Signal(value, value, saturation, value, width)
+        return Signal(value, value, saturation, value, width, family)
     x = x / scale  # so that the rank of a vanishing signal survives the fourth powers
-    moments = x.T @ x if width <= count else x @ x.T
-    total = float(moments.trace())
+    total, rank = _size_and_rank(x)
+    varying, centred_rank = _size_and_rank(x - x.mean(0))
     return Signal(
         variance=float(x.var(correction=0)) * scale * scale,
         mean_square=total / x.numel() * scale * scale,
         saturation=saturation,
-        rank=total**2 / float(moments.square().sum()),
+        rank=rank,
         width=width,
+        family=family,
+        spread=varying / total,
+        centred_rank=centred_rank,
     )
+
+
+def _size_and_rank(x: Tensor) -> tuple[float, float]:
+    """Σλ and (Σλ)²/Σλ² over the eigenvalues of xᵀx, which x xᵀ shares."""
+    moments = x.T @ x if x.shape[1] <= x.shape[0] else x @ x.T
+    total, squares = float(moments.trace()), float(moments.square().sum())
+    return total, total**2 / squares if squares else 0.0
 
 
 @dataclass(eq=False)
@@ -90,7 +106,7 @@ class Recorder(Follower[_Origin]):
         self._inner: tuple[Tensor, str] | None = None
 
     def entering(self, layer: nn.Module, inputs: list[Tensor]) -> None:
-        for tensor in filter(Tensor.is_floating_point, inputs):
+        for tensor in filter(_holds_signal, inputs):
             if not self.calls and self.entry is None:
                 self.entry = measure(_vectors(layer, tensor))
             for call, _ in self.labels([tensor]):
@@ -99,14 +115,14 @@ class Recorder(Follower[_Origin]):
 
     def leaving(self, layer: nn.Module, outputs: list[Tensor]) -> _Origin | None:
         inner, self._inner = self._inner, None
-        output = next(filter(Tensor.is_floating_point, outputs), None)
+        output = next(filter(_holds_signal, outputs), None)
         if output is None:
             return None
         # A copy, since an in-place operation may follow.
         call = Call(len(self.calls), layer, output.detach().clone())
         self.calls.append(call)
         if inner is not None and inner[0].data_ptr() == output.data_ptr():  # it applies its own activation
-            call.activated = measure(_vectors(layer, output), _BOUNDS.get(inner[1]))
+            call.activated = measure(_vectors(layer, output), _ACTIVATIONS[inner[1]])
         return _Origin(call, call.activated is not None)
 
     def passing(self, function: str, labels: list[_Origin], output: Tensor) -> _Origin | None:
@@ -115,16 +131,21 @@ class Recorder(Follower[_Origin]):
             if function in _ACTIVATIONS:
                 self._inner = output, function
             return None
-        if not labels:
+        if not labels or not output.numel():
             return None
         call = max((label.call for label in labels), key=lambda call: call.number)
         states = {label.is_activated for label in labels if label.call is call}
         if len(states) == 2:  # as in x * sigmoid(x): that was only a part of the activation
             call.activated = None
         elif function in _ACTIVATIONS and call.activated is None:
-            call.activated = measure(_vectors(call.layer, output), _BOUNDS.get(function))
+            call.activated = measure(_vectors(call.layer, output), _ACTIVATIONS[function])
             return _Origin(call, True)
         return _Origin(call, all(states))
+
+
+def _holds_signal(tensor: Tensor) -> bool:
+    """Not so for indices, or for the empty batch of an expert to which no input was routed."""
+    return tensor.is_floating_point() and tensor.numel() > 0
 
 
 def _vectors(layer: nn.Module, tensor: Tensor) -> Tensor:
