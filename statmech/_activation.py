@@ -40,7 +40,9 @@ class Activation(ABC):
     def _derivative(self, x: Array) -> Array: ...
 
     @staticmethod
-    def from_function(f: Callable[[Any], Any], *, kinks: ArrayLike = (), name: str | None = None) -> Activation:
+    def from_function(
+        f: Callable[[Any], Any], *, kinks: ArrayLike = (), name: str | None = None
+    ) -> Activation:
         """Make an activation of any function of one variable.
 
         Parameters
@@ -139,7 +141,9 @@ class Activation(ABC):
     def _kernel(self, xp: Floats = FLOATS) -> Kernel:
         """The solvers' view of g."""
         if xp is not FLOATS:
-            raise ValueError(f"dps needs an activation with a closed-form kernel, but that of {self} is numerical")
+            raise ValueError(
+                f"dps needs an activation with a closed-form kernel, but that of {self} is numerical"
+            )
         return self._numerical_kernel
 
     def _check_solvable(self) -> None:
@@ -156,11 +160,15 @@ class Activation(ABC):
         meshes, series = [], []
         for g, q in ((self, q1), (other, q2)):
             meshes.append({value: g._mesh(value) for value in np.unique(q)})
-            series.append({value: quadrature.hermite(meshes[-1][value], SERIES_TERMS) for value in set(q[near])})
+            series.append(
+                {value: quadrature.hermite(meshes[-1][value], SERIES_TERMS) for value in set(q[near])}
+            )
         for index in np.ndindex(rho.shape):
             a, b = q1[index], q2[index]
             if near[index]:
-                result[index] = polynomial.polyvander(rho[index], SERIES_TERMS - 1)[0] @ (series[0][a] * series[1][b])
+                result[index] = polynomial.polyvander(rho[index], SERIES_TERMS - 1)[0] @ (
+                    series[0][a] * series[1][b]
+                )
             else:
                 result[index] = quadrature.pair_mean(meshes[0][a], meshes[1][b], rho[index])
         return result
@@ -175,7 +183,9 @@ def correlation(c: Array, q1: Array, q2: Array) -> Array:
 def check_activation(name: str, g: object) -> Activation:
     """Return `g` if it is an activation."""
     if not isinstance(g, Activation):
-        raise TypeError(f"{name} must be an Activation, such as GELU() or Activation.from_function(f), got {g!r:.60}")
+        raise TypeError(
+            f"{name} must be an Activation, such as GELU() or Activation.from_function(f), got {g!r:.60}"
+        )
     return g
 
 

@@ -30,7 +30,9 @@ class BuiltIn(Activation):
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            vars(self)[field.name] = check.scalar(field.name, getattr(self, field.name), PARAMETERS[field.name])
+            vars(self)[field.name] = check.scalar(
+                field.name, getattr(self, field.name), PARAMETERS[field.name]
+            )
 
     def _check_solvable(self) -> None:
         check.scalar("gamma", getattr(self, "gamma", 1.0), SOLVABLE_GAMMA)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,8 +25,11 @@ def between(low: float, high: float) -> Rule:
     return f"in [{low:g}, {high:g}]", lambda x: (x >= low) & (x <= high)
 
 
-def array(name: str, value: object, rule: Rule | None = FINITE) -> Array:
+def array(name: str, value: object, rule: Rule | None = FINITE, *, max_size: float = math.inf) -> Array:
     """Return `value` as a float64 array whose entries all obey `rule`. It may share memory with `value`."""
+    size = value.size if isinstance(value, np.ndarray) else len(value) if isinstance(value, Sequence) else 1
+    if size > max_size:
+        raise ValueError(f"{name} must have at most {max_size:,} entries, got {size:,}")
     try:
         raw = np.asarray(value)
         is_real = raw.dtype.kind in "iuf" or (

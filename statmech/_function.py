@@ -95,7 +95,9 @@ class FunctionActivation(Activation):
 
         if mesh.found.size:
             places = ", ".join(f"{place:.8g}" for place in mesh.found)
-            message = f"f has undeclared kinks, which were located numerically; pass kinks=[{places}] to be exact"
+            message = (
+                f"f has undeclared kinks, which were located numerically; pass kinks=[{places}] to be exact"
+            )
             warnings.warn(message, stacklevel=3)
         if self.error > 1e-9:
             message = (
@@ -129,5 +131,7 @@ class FunctionActivation(Activation):
         slope = np.array(chebyshev.chebval(place, coefficients[:, panel], tensor=False))
         beyond = np.abs(x) > edges[-1]
         if beyond.any():  # far out in the tails, a five-point difference
-            slope[beyond] = self._value(x[beyond, None] + np.array([-2, -1, 1, 2]) * 1e-3) @ [1, -8, 8, -1] / 12e-3
+            slope[beyond] = (
+                self._value(x[beyond, None] + np.array([-2, -1, 1, 2]) * 1e-3) @ [1, -8, 8, -1] / 12e-3
+            )
         return slope

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.polynomial import legendre
 
 from ._roots import ConvergenceError, bracketed_newton
 
@@ -14,6 +15,7 @@ Number = Any
 """A float, a float array or an mpmath number."""
 
 _SINE_TAIL = [(-1) ** j / math.factorial(2 * j + 3) for j in reversed(range(8))]
+_NODES, _WEIGHTS = np.array(legendre.leggauss(5)) / 2  # on [−½, ½]
 
 
 class Floats:
@@ -43,6 +45,11 @@ class Floats:
             series = series * square + coefficient
         return np.where(square < 0.5, series * square * x, x - np.sin(x))
 
+    def averages(self, f: Callable[[Number], tuple[Number, Number]], start: Number, width: Number) -> Number:
+        """f returns y and z at start + x · width. Average y, z and (x − ½) z over x in [0, 1]."""
+        y, z = f(start + np.multiply.outer(_NODES + 0.5, width))
+        return _WEIGHTS @ y, _WEIGHTS @ z, (_WEIGHTS * _NODES) @ z * (width != 0)
+
 
 class Digits(Floats):
     """One mpmath number at a time. Spare digits absorb what cancels."""
@@ -64,7 +71,12 @@ class Digits(Floats):
     def minus_sine(self, x: Number) -> Number:
         return x - self.mp.sin(x)
 
-    def _newton(self, f: Callable[[Number], tuple[Any, ...]], x: Number, *_: Any, **__: Any) -> tuple[Any, Any]:
+    def averages(self, f: Callable[[Number], tuple[Number, Number]], start: Number, width: Number) -> Number:
+        return *f(start), 0
+
+    def _newton(
+        self, f: Callable[[Number], tuple[Any, ...]], x: Number, *_: Any, **__: Any
+    ) -> tuple[Any, Any]:
         """Polish a root that floats have found; see `bracketed_newton`."""
         last_x = last_value = None
         for _step in range(200):

@@ -42,7 +42,9 @@ def _power_series(coefficients: Array, c: Array) -> Array:
     powers = np.empty((_BLOCK, c.size))
     powers[0], powers[1:] = 1, c.ravel()
     np.multiply.accumulate(powers, out=powers)
-    blocks = (coefficients.reshape(-1, _BLOCK) @ powers).reshape(len(coefficients), -1 if c.size else 1, c.size)
+    blocks = (coefficients.reshape(-1, _BLOCK) @ powers).reshape(
+        len(coefficients), -1 if c.size else 1, c.size
+    )
     stride, total = powers[-1] * c.ravel(), blocks[:, -1]
     for block in range(blocks.shape[1] - 2, -1, -1):
         total = total * stride + blocks[:, block]
@@ -103,7 +105,9 @@ def _look_up(table: Array, angle: Array) -> Array:
     if below.any():
         power = values[1, below] / values[0, below]
         power = np.where(np.abs(power - np.round(power)) < 1e-4, np.round(power), power)
-        values[:, below] = values[0, below] * np.exp(power * _PANEL_WIDTH * place[below]) * power ** np.c_[0:3]
+        values[:, below] = (
+            values[0, below] * np.exp(power * _PANEL_WIDTH * place[below]) * power ** np.c_[0:3]
+        )
     return values
 
 

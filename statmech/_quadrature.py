@@ -80,7 +80,9 @@ def refine(f: Function, edges: Array, *, scale: float, tolerance: float = 2e-14,
         start, end = inside(low, high, gap)
         values = np.array([f(x) for x in start[:, None] + (end - start)[:, None] * points])
         if not np.isfinite(values).all():
-            raise UnresolvedError("the activation must be finite for every real x, but is NaN or infinite for some")
+            raise UnresolvedError(
+                "the activation must be finite for every real x, but is NaN or infinite for some"
+            )
         misfit = np.abs(values @ to_misfit).max(axis=1)
         # Rounding x moves a steep f by eps · x · f′, which no polynomial can follow.
         steepness = np.median(np.abs(np.diff(values) / np.diff(points))[:, :32], axis=1) / (high - low)
@@ -126,7 +128,9 @@ def _reach(f: Function) -> tuple[float, float]:
             mass = f(z) ** 2 * density(z)
         if np.isfinite(mass).all() and max(mass[:4].max(), mass[-4:].max()) <= 1e-32 * mass.max():
             return reach, math.sqrt(mass.sum() * (z[1] - z[0]))
-    raise UnresolvedError("the activation must have a finite variance under Gaussian inputs, but it grows too fast")
+    raise UnresolvedError(
+        "the activation must have a finite variance under Gaussian inputs, but it grows too fast"
+    )
 
 
 def fit_mesh(f: Function, kinks: Iterable[float]) -> Mesh:
@@ -142,7 +146,9 @@ def fit_mesh(f: Function, kinks: Iterable[float]) -> Mesh:
             found.append(place)
     narrow = (edges[:-1] + width / 2)[width < _KINK_WIDTH]
     if narrow.size and np.max(np.abs(f(narrow)) * np.sqrt(density(narrow))) > 1e3 * scale:
-        raise UnresolvedError("the activation must have a finite variance under Gaussian inputs, but it has a pole")
+        raise UnresolvedError(
+            "the activation must have a finite variance under Gaussian inputs, but it has a pole"
+        )
     if found:
         edges = refine(f, np.union1d(base, found), scale=scale, gap=_KINK_WIDTH)
     return Mesh(f, edges, np.append(known, found), np.sort(found))

@@ -56,4 +56,6 @@ def bracketed_newton(
             newton = newton & False
         x = np.where(done, x, np.where(newton, trial, (low + high) / 2))
         done = done | np.where(newton, size <= last_step * scale, high - low <= _ROUNDING * scale)
-    raise ConvergenceError("a stationary state was not found; the activation or its parameters are too extreme")
+    raise ConvergenceError(
+        "a stationary state was not found; the activation or its parameters are too extreme"
+    )
