@@ -83,7 +83,7 @@ def diagnose(model: nn.Module, *inputs: Any, loss: Callable[[Any], Tensor] | Non
     names = tuple(layers[id(call.layer)].name for call in calls)
     signals = [call.signal() for call in calls]
     rows = [
-        Row(f"layer {call.number + 1} ({name!r})", signal, norm, call is calls[-1] and not call.activated)
+        Row(f"layer {call.number + 1} ({name!r})", signal, norm)
         for call, name, signal, norm in zip(calls, names, signals, norms, strict=True)
     ]
     return Diagnosis(
@@ -107,6 +107,8 @@ def _check_inputs(inputs: tuple[Any, ...]) -> None:
     # Later arguments may be masks, in which -inf is usual.
     if not tensors[0].isfinite().all() or any(tensor.isnan().any() for tensor in tensors[1:]):
         raise ValueError("inputs must be finite, got inf or NaN")
+    if all(tensor.is_floating_point() and not tensor.any() for tensor in tensors):
+        raise ValueError("inputs must not be all zero: pass a batch of typical examples")
 
 
 def _find_layers(model: nn.Module) -> dict[int, Place]:

@@ -59,7 +59,8 @@ def _chained(
     for index, (layer, slot) in enumerate(steps):
         inputs, outputs = widths[index]
         after = _haar(groups, outputs, max(kept[index : index + 2]), like, generator)
-        matrix = after[..., : kept[index]] @ before[..., : kept[index]].mT
+        with torch.autocast(like.device.type, enabled=False):  # or the product keeps three digits
+            matrix = after[..., : kept[index]] @ before[..., : kept[index]].mT
         values = like.new_zeros(slot.shape)
         centre_tap(layer.blocks(values)).add_(matrix, alpha=isometric_gain(inputs, outputs, narrowest, noise))
         yield slot, values

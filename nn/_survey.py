@@ -38,9 +38,9 @@ class Survey:
         self._verdicts: dict[int, Verdict] = {}
         for parameter in model.parameters():
             if id(parameter) in excluded:
-                self._keep([parameter], Verdict(True, "excluded, or tied to what is"))
+                self._keep([parameter], Verdict(True, "excluded, or tied to an excluded parameter"))
             elif not parameter.requires_grad:
-                self._keep([parameter], Verdict(True, "frozen, or tied to what is"))
+                self._keep([parameter], Verdict(True, "frozen, or tied to a frozen parameter"))
         self._keep(entangled, _ENTANGLED)
 
         found: dict[int, Layer | None] = {}

@@ -39,15 +39,13 @@ class Row(NamedTuple):
     title: str
     signal: Signal
     gradient_norm: float
-    is_readout: bool
 
 
 def find_warnings(rows: list[Row], entry: Signal | None) -> tuple[str, ...]:
     """At most one warning of each kind. `entry` is what the first layer received."""
     start = [rows[0].signal] if entry is None else [rows[0].signal, entry]
     size = max(signal.mean_square for signal in start)
-    # A readout may be zero by design, or have rank 1.
-    hidden = [row for row in rows if not row.is_readout]
+    hidden = rows[:-1]  # a readout may be zero by design, or have rank 1
     families = Counter(row.signal.family for row in rows if row.signal.family)
     remedy = _REMEDIES[max(families, key=families.__getitem__, default="tanh")]
     findings = (

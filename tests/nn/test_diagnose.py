@@ -215,6 +215,7 @@ def test_table_plot_and_dictionary():
         (lambda f, x: f(x.numpy()), TypeError, "inputs must include a tensor.* got ndarray"),
         (lambda f, x: f(x[:0]), ValueError, "inputs must not be empty"),
         (lambda f, x: f(x * math.nan), ValueError, "inputs must be finite"),
+        (lambda f, x: f(0 * x), ValueError, "inputs must not be all zero"),
         (lambda f, x: f(x, loss=x.sum()), TypeError, "loss must be a function"),
         (lambda f, x: f(x, loss=lambda y: y), TypeError, "loss must return a tensor with one element"),
         (lambda f, x: f(x, loss=lambda y: x.sum()), ValueError, "loss must depend"),

@@ -51,6 +51,12 @@ def test_a_grouped_layer_has_an_independent_orthogonal_block_for_each_group():
     assert not layer.weight[:, :, ::2].any()
 
 
+def test_autocast_does_not_round_the_weights():
+    with torch.autocast("cpu"):
+        weight = snn.mlp([8, 8], "isometric", noise=0)[0].weight
+    assert_close(weight @ weight.T, torch.eye(8))
+
+
 def test_an_rnn_has_orthogonal_weights():
     rnn = nn.RNN(4, 4)
     snn.initialize(rnn, "isometric", noise=0)
@@ -146,10 +152,11 @@ def test_tracing_takes_a_tuple_of_arguments():
     [
         (lambda: nn.BatchNorm1d(4), ["023"]),
         (lambda: nn.Conv1d(4, 4, 1, groups=2), ["0", "1", "23"]),
+        (lambda: Wired(lambda m, x: m.w @ x, w=nn.Parameter(torch.eye(4))), ["0", "23"]),
         (lambda: nn.Conv1d(4, 4, 1).requires_grad_(False), ["0", "23"]),
         (lambda: nn.utils.parametrizations.spectral_norm(nn.Conv1d(4, 4, 1)), ["0", "23"]),
     ],
-    ids=["normalization", "grouped", "frozen", "skipped"],
+    ids=["normalization", "grouped", "unknown", "frozen", "skipped"],
 )
 def test_what_ends_a_chain(traced, middle, expected):
     model = nn.Sequential(nn.Conv1d(4, 4, 1), middle(), nn.Conv1d(4, 4, 1), nn.Conv1d(4, 4, 1))

@@ -93,7 +93,7 @@ def test_the_offset_of_a_relu_resnet_is_no_collapse():
         return Wired(lambda m, x: torch.relu(x + m.branch(x)), branch=branch)
 
     result = snn.diagnose(nn.Sequential(*(block() for _ in range(12))), X)
-    assert result.rank[-3:].max() < 1.5
+    assert result.rank[-3:].max() < 2  # low enough for a warning, were the rank all that counts
     assert result.warnings == ()
 
 
