@@ -3,6 +3,8 @@
 import math
 
 import numpy as np
+from numba import njit
+from numpy.typing import NDArray
 
 from fixedpoint._jit import kernel
 from statmech._checks import Array
@@ -28,28 +30,51 @@ def _strip_edges() -> Array:
 _EDGES = _strip_edges()
 _HEIGHTS = np.exp(-(_EDGES**2) / 2)
 
+_State = tuple[np.uint64, np.uint64, np.uint64, np.uint64]
+
+
+@njit(inline="always")
+def _bits(state: _State) -> tuple[np.uint64, _State]:
+    """The next 64 bits of NumPy's SFC64, and its next state. Inlined, the state stays in registers."""
+    a, b, c, counter = state
+    bits = a + b + counter
+    rotated = (c << np.uint64(24)) | (c >> np.uint64(40))
+    following = b ^ (b >> np.uint64(11)), c + (c << np.uint64(3)), rotated + bits, counter + np.uint64(1)
+    return bits, following
+
+
+@njit(inline="always")
+def _uniform(state: _State) -> tuple[float, _State]:
+    bits, state = _bits(state)
+    return float(bits >> np.uint64(11)) * 2.0**-53, state
+
 
 @kernel
-def fill_gains(gains: Array, first_unit: int, x: Array, sigma: float, rng: np.random.Generator) -> None:
+def fill_gains(gains: Array, first_unit: int, x: Array, sigma: float, seed: NDArray[np.uint64]) -> None:
     """Fill `gains`, unit after unit in a cycle, each by Eq. 1 from a fresh row of D + Z."""
+    state = seed[0], seed[1], seed[2], seed[3]
     n = len(x)
     i = first_unit
     for k in range(len(gains)):
         total = 0.0
         j = 0
         while j < n:
-            u = _STRIPS * rng.random()
-            strip = int(u)
-            z = (2 * (u - strip) - 1) * _EDGES[strip]
+            bits, state = _bits(state)
+            strip = np.int64(bits) & (_STRIPS - 1)
+            z = (np.int64(bits) >> 10) * 2.0**-53 * _EDGES[strip]  # the other bits, as a number in [−1, 1)
             if abs(z) >= _EDGES[strip + 1]:  # 1.5% of the draws are not under the curve for certain
                 if strip == 0:
-                    beyond = rng.standard_exponential() / _TAIL
-                    while 2 * rng.standard_exponential() < beyond**2:
-                        beyond = rng.standard_exponential() / _TAIL
+                    while True:
+                        u, state = _uniform(state)
+                        beyond = -math.log1p(-u) / _TAIL
+                        u, state = _uniform(state)
+                        if u < math.exp(-beyond * beyond / 2):
+                            break
                     z = math.copysign(_TAIL + beyond, z)
                 else:
+                    u, state = _uniform(state)
                     low, high = _HEIGHTS[strip], _HEIGHTS[strip + 1]
-                    if low + (high - low) * rng.random() > math.exp(-z * z / 2):
+                    if low + (high - low) * u > math.exp(-z * z / 2):
                         continue
             total += z * x[j]
             j += 1

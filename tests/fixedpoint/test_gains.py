@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 import fixedpoint as fp
+from fixedpoint._gains_compiled import _bits
 
 X = np.array([0.3, -0.02, 0.9, -0.5, 0.1])
 
@@ -40,6 +41,14 @@ def test_a_single_weight_is_normal_into_the_far_tails():
     for start in (3.66, 4, 4.5):
         beyond = 2 * len(z) * stats.norm.sf(start)
         assert abs(np.sum(np.abs(z) > start) - beyond) < 4 * math.sqrt(beyond)
+
+
+def test_the_inlined_generator_is_numpys_sfc64():
+    reference = np.random.SFC64(0)
+    state = reference.state["state"]["state"]
+    for expected in reference.random_raw(100):
+        bits, state = _bits(tuple(map(np.uint64, state)))
+        assert bits == expected
 
 
 def test_the_seed_alone_decides_the_samples(monkeypatch):
