@@ -8,7 +8,7 @@ from tqdm import tqdm
 import fixedpoint as fp
 
 options = arguments(__doc__)
-depth, seeds = (1000, 2) if options.quick else (10_000, 8)
+depth = 1000 if options.quick else 10_000
 figure, (left, right) = plt.subplots(1, 2, figsize=(9, 3.5), layout="constrained")
 
 
@@ -26,6 +26,7 @@ def variance(width, noise, seed):
 
 def measure(quantity, width, noises):
     """The mean over seeds at each noise, and its standard error."""
+    seeds = 2 if options.quick else min(40, 512 // width)  # Narrow networks vary more, and cost less.
     values = np.array([[quantity(width, noise, seed) for noise in noises] for seed in range(seeds)])
     return values.mean(axis=0), values.std(axis=0, ddof=1) / np.sqrt(seeds)
 
@@ -35,7 +36,7 @@ for width in [1, 2, 4, 32]:
     (line,) = left.plot(grid, fp.lyapunov_exponent(width, grid), label=f"width {width}")
     left.errorbar(noises, *measure(growth, width, noises), fmt="o", color=line.get_color())
 left.set(xlabel="noise", ylabel="log amplitude per layer", title="Growth of a small signal")
-left.legend()
+left.legend(loc="lower left")
 
 for width in tqdm([16, 32] if options.quick else [16, 32, 128], desc="widths", leave=False):
     mean, error = measure(variance, width, noises) / noises**2
