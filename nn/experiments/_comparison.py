@@ -86,10 +86,11 @@ class Comparison(Result):
         ax = _display.axes(ax, "epoch", f"validation {y}")
         epochs = np.arange(1, self._epochs + 1)
         prefix = line_options.pop("label", None)
+        marker: dict[str, Any] = {"marker": "o"} if len(epochs) == 1 else {}
         for name, scores in by_scheme.items():
             label = name if prefix is None else f"{prefix}, {name}"
             mean = scores.mean(0)
-            (line,) = ax.plot(epochs, mean, "o" if len(epochs) == 1 else "", label=label, **line_options)
+            (line,) = ax.plot(epochs, mean, label=label, **marker | line_options)
             if len(scores) > 1:
                 spread = scores.std(0, ddof=1)
                 ax.fill_between(epochs, mean - spread, mean + spread, color=line.get_color(), alpha=0.2, lw=0)

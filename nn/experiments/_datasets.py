@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -83,7 +83,7 @@ def load_dataset(
     ``cifar-10-binary.tar.gz`` or the batches extracted from it; the pickled "python version" is not read.
 
     Files under `root` are checked by their structure only, as distributions recompress them. The two
-    MNISTs have the same structure and file names, so it is up to you that `root` holds the right one.
+    MNISTs have the same structure and file names, so only a folder named after the other one is refused.
 
     Examples
     --------
@@ -91,8 +91,9 @@ def load_dataset(
     >>> from nn import experiments as ex
     >>> with tempfile.TemporaryDirectory() as root:  # two white images, as a stand-in for the real files
     ...     images = struct.pack(">4I", 0x803, 2, 28, 28) + bytes([255]) * 2 * 784
+    ...     labels = struct.pack(">2I", 0x801, 2) + bytes([7, 3])
     ...     _ = pathlib.Path(root, "train-images-idx3-ubyte").write_bytes(images)
-    ...     _ = pathlib.Path(root, "train-labels-idx1-ubyte").write_bytes(struct.pack(">2I2B", 0x801, 2, 7, 3))
+    ...     _ = pathlib.Path(root, "train-labels-idx1-ubyte").write_bytes(labels)
     ...     x, y = ex.load_dataset("mnist", root)
     >>> x.shape, y
     ((2, 784), array([7, 3]))
@@ -126,8 +127,17 @@ def _find(name: str, root: Path) -> list[Path]:
         for files in layouts:
             found = {file: _spelled(folder, file) for file in files}
             if any(found.values()):
+                _check_not_another(name, folder)
                 return [path or _missing(source, folder, file) for file, path in found.items()]
     return _missing(source, root, next(iter(source.files)))
+
+
+def _check_not_another(name: str, folder: Path) -> None:
+    """The two MNISTs look alike inside, so the name of their folder is the only evidence."""
+    for other, source in SOURCES.items():
+        is_twin = other != name and source.files.keys() == SOURCES[name].files.keys()
+        if is_twin and any(map(folder.absolute().match, (other, *source.folders))):
+            raise ValueError(f"root must hold {name}, but {folder} is named as a folder of {other}")
 
 
 def _spelled(folder: Path, file: str) -> Path | None:
@@ -145,13 +155,19 @@ def _missing(source: Source, folder: Path, file: str) -> NoReturn:
     )
 
 
+def _close_if_refused(response: Any, **_: object) -> None:
+    """pooch would leave the connection open after an error such as 404."""
+    if not response.ok:
+        response.close()
+
+
 def _download(name: str, file: str, progress: bool) -> Path:
     import pooch
 
     source = SOURCES[name]
     cache = Path(os.environ.get("STATMECH_NN_DATA") or pooch.os_cache("statmech-nn")).expanduser()
     url = source.url + file
-    downloader = pooch.HTTPDownloader(progressbar=progress, timeout=30)
+    downloader = pooch.HTTPDownloader(progressbar=progress, timeout=30, hooks={"response": _close_if_refused})
     advice = "Try again, or get the file another way and pass its folder as root=."
     try:
         return Path(

@@ -15,6 +15,6 @@ def check_device(device: Device, default: torch.device) -> torch.device:
     except (AssertionError, ImportError, RuntimeError, TypeError) as error:
         reason = str(error).partition("\n")[0]
         raise ValueError(
-            f"device must be one that torch can compute on here, got {device or default!r:.60} ({reason:.100})"
+            f"device must be one that torch can use here, got {device or default!r:.60} ({reason:.100})"
         ) from None
     return probe.device

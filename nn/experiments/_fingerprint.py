@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import copyreg
 import functools
 import hashlib
 import inspect
 import sys
 import sysconfig
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import PurePath
 from typing import Any
 
@@ -31,14 +32,14 @@ def digest(value: object, *, strict: bool = True) -> str:
 def ingredients(run: Any) -> dict[str, Any]:
     """What decides the results of `run`, by name: its code, and the values and functions that it reads."""
     found: dict[str, Any] = {}
-    _collect(run, "", found, set())
+    _collect(run, "run", found, {})
     return found
 
 
-def _collect(run: Any, prefix: str, found: dict[str, Any], seen: set[int]) -> None:
-    if id(run) in seen:
+def _collect(run: Any, path: str, found: dict[str, Any], seen: dict[int, str]) -> None:
+    found[path] = seen.get(id(run), type(run).__name__)
+    if seen.setdefault(id(run), path) != path:
         return
-    seen.add(id(run))
     parts: dict[str, Any]
     if isinstance(run, functools.partial):
         parts = {"function": run.func, "arguments": run.args, "keywords": run.keywords}
@@ -50,19 +51,24 @@ def _collect(run: Any, prefix: str, found: dict[str, Any], seen: set[int]) -> No
         parts = {"function": run.__wrapped__}
     else:
         parts = {"function": type(run), "self": run}
-    found[f"{prefix}kind"] = sorted(parts) if isinstance(run, functools.partial) else type(run).__name__
+    if "self" in parts and _is_simple(parts["self"]):
+        parts |= {"self": vars(parts["self"]), "class": type(parts["self"])}
     for name, value in parts.items():
         if _is_user_function(value):
-            _collect(value, f"{prefix}{name}.", found, seen)
+            _collect(value, f"{path}.{name}", found, seen)
             continue
-        found[prefix + name] = value
+        found[f"{path}.{name}"] = value
         # Entry by entry as well, so that a run that writes to one entry does not hide a change to another.
-        entries = value if isinstance(value, dict) else {}
-        if name == "self":
-            entries = getattr(value, "__dict__", {})
-        for key, entry in list(entries.items()):
+        for key, entry in list(value.items()) if isinstance(value, dict) else ():
             if isinstance(key, str):
-                found[f"{prefix}{name}[{key!r}]"] = entry
+                found[f"{path}.{name}[{key!r}]"] = entry
+
+
+def _is_simple(instance: object) -> bool:
+    """Whether an object's attributes are all there is to it."""
+    return not any(
+        _is_library(kind.__module__) or "__slots__" in vars(kind) for kind in type(instance).__mro__[:-1]
+    )
 
 
 def _is_user_function(value: object) -> bool:
@@ -95,9 +101,9 @@ def _function_parts(function: types.FunctionType) -> dict[str, Any]:
         except ValueError:  # not assigned yet
             continue
     for name, value in values.items():
-        parts[f"`{name}`"] = value
+        parts[f"<{name}>"] = value
         if isinstance(value, types.ModuleType) and not _is_library(value.__name__):
-            parts |= {f"`{name}.{key}`": vars(value)[key] for key in sorted(names) if key in vars(value)}
+            parts |= {f"<{name}.{key}>": vars(value)[key] for key in sorted(names) if key in vars(value)}
     return parts
 
 
@@ -193,7 +199,8 @@ class _Digester:
     def _object(self, value: Any) -> str:
         """What pickle would save, without making or ever loading a pickle."""
         try:
-            recipe = value.__reduce_ex__(4)
+            reducer = copyreg.dispatch_table.get(type(value))
+            recipe = reducer(value) if reducer else value.__reduce_ex__(4)
         except Exception:
             if self.strict:
                 raise TypeError(f"a {type(value).__name__} has no content that could be compared") from None
@@ -201,4 +208,4 @@ class _Digester:
         if isinstance(recipe, str):
             return f"{getattr(value, '__module__', '')}.{recipe}"
         parts = [list(part) if isinstance(part, Iterator) else part for part in recipe]
-        return self._all([type(value), *parts[1:]] + ([dict(value)] if isinstance(value, Mapping) else []))
+        return self._all([type(value), *parts])

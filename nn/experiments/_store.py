@@ -42,16 +42,15 @@ class Store:
         ignored = {name for function in functions.values() for name in function["written_to"]}
         for k, function in functions.items():
             saved = function["digests"]
-            changed = [
-                name for name in saved.keys() & self.digests.keys() if saved[name] != self.digests[name]
-            ]
-            if "code" in saved.keys() ^ self.digests.keys():
-                changed.append("code")
-            if (changed := sorted(set(changed) - ignored)) and not accept_changes:
+            # Entries of a dict may come and go. Any other new name comes with new code, or a new kind.
+            shared = (saved.keys() & self.digests.keys()) - ignored
+            changed = sorted(name for name in shared if saved[name] != self.digests[name])
+            if changed and not accept_changes:
                 raise ValueError(
                     f"store must hold runs of this function, but {self._path(k)} was made by a different one "
-                    f"({function['name']}, Python {function['python']}); they differ in {', '.join(changed):.200}. "
-                    "Use another folder, or pass accept_changes=True if the saved results are still right."
+                    f"({function['name']}, Python {function['python']}). They differ in "
+                    f"{', '.join(changed):.200}. Use another folder, or pass accept_changes=True if the "
+                    "saved results are still right."
                 )
         return {k: _plain.decode(record["result"]) for k, record in records.items()}
 
@@ -83,10 +82,10 @@ class Store:
         return _plain.decode(record["result"])
 
     def _function(self) -> dict[str, Any]:
-        # What changes while the sweep runs is a log, a counter or a cache, and not part of the question.
-        # Arrays are too large to digest after every run.
+        # A container or an int that changes during the sweep is a log, a cache or a counter, and not part
+        # of the question. A generator or a model that changes is: its first state decides the results.
         for name, value in _fingerprint.ingredients(self.run).items():
-            if name in self.written_to or isinstance(value, np.ndarray | torch.Tensor):
+            if name in self.written_to or not isinstance(value, list | dict | set | int):
                 continue
             if self.digests.get(name) != _fingerprint.digest(value, strict=False):
                 self.written_to.add(name)

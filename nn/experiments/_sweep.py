@@ -69,9 +69,9 @@ def sweep(
     Notes
     -----
     A store knows a setting by its content, and `run` by its bytecode, its defaults and the variables and
-    functions of yours that it reads, but for those that change during the sweep. Comments and layout do not
-    count; a new minor version of Python does. It cannot see a change in an installed library or in a file
-    that `run` reads.
+    functions of yours that it reads, but for lists, dicts, sets and counters that the sweep itself changes.
+    Comments and layout do not count; a new minor version of Python does. It cannot see a change in an
+    installed library or in a file that `run` reads.
 
     Only this process writes to the store, so the workers need not share its file system.
 
@@ -129,7 +129,9 @@ def sweep(
             for index, setting in pending.items():
                 record(index, _attempt(run, setting, threads, index))
         else:
-            _distribute(executor, run, pending, threads or 1, record)
+            # BLAS has one limit per process: hold it here too, in case the workers are threads of ours.
+            with _threads.limited(threads or 1):
+                _distribute(executor, run, pending, threads or 1, record)
 
     ordered = tuple(results[k] for k in range(len(settings)))
     outcome = Sweep(settings, ordered, dict(sorted(errors.items())), resumed)

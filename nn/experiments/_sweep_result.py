@@ -80,19 +80,17 @@ class Sweep(Result):
             raise ValueError("a sweep must have a setting and a number among its results to be plotted")
         y = _checks.choice("y", numeric[0] if y is None else y, columns)
         x = _checks.choice("x", (varying or list(inputs))[0] if x is None else x, columns)
-        pairs = [
-            pair for pair in zip(columns[x], columns[y], strict=True) if all(v is not None for v in pair)
-        ]
-        xs, ys = ([v if isinstance(v, numbers.Real) else _cell(v) for v in vs] for vs in _unzip(pairs))
+        kept = [k for k in range(len(self)) if columns[x][k] is not None and columns[y][k] is not None]
+        xs, ys = ([_coordinate(columns[name][k]) for k in kept] for name in (x, y))
         ax = _display.axes(ax, x, y)
-        ax.plot(xs, ys, "o", **line_options)
+        style: dict[str, Any] = {"marker": "o", "ls" if "ls" in line_options else "linestyle": "none"}
+        ax.plot(xs, ys, **style | line_options)
         return ax
 
     def __repr__(self) -> str:
         computed = len(self) - len(self.resumed) - len(self.errors)
-        lines = [
-            f"{len(self)} runs: {computed} computed, {len(self.resumed)} from the store, {len(self.errors)} failed"
-        ]
+        counts = f"{computed} computed, {len(self.resumed)} from the store, {len(self.errors)} failed"
+        lines = [f"{len(self)} runs: {counts}"]
         if cells := {name: [_cell(value) for value in column] for name, column in self.columns().items()}:
             lines.append(_display.table(cells, max_rows=30))
         for index, error in self.errors.items():
@@ -118,8 +116,9 @@ def _columns(rows: Any) -> dict[str, list[Any]]:
     return {name: [row.get(name) for row in rows] for name in names}
 
 
-def _unzip(pairs: list[tuple[Any, Any]]) -> tuple[list[Any], list[Any]]:
-    return [a for a, _ in pairs], [b for _, b in pairs]
+def _coordinate(value: Any) -> Any:
+    """A number as it is, and anything else as the name of a category."""
+    return value if isinstance(value, numbers.Real) else str(value)
 
 
 def _cell(value: Any) -> str:

@@ -2,44 +2,10 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import torch
-
-
-class _Limit:
-    """BLAS has one limit for the whole process: the first run in sets it, and the last one out lifts it."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.runs = 0
-        self.blas: Any = None
-        self.torch_threads = 0
-
-    def enter(self, threads: int) -> None:
-        from threadpoolctl import threadpool_limits
-
-        with self.lock:
-            # Asking first makes torch set this thread up now, rather than later and over our limit.
-            current = torch.get_num_threads()
-            if not self.runs:
-                self.torch_threads = current
-                self.blas = threadpool_limits(threads, user_api="blas")
-            self.runs += 1
-            torch.set_num_threads(threads)
-
-    def leave(self) -> None:
-        with self.lock:
-            self.runs -= 1
-            if not self.runs:
-                self.blas.restore_original_limits()
-            torch.set_num_threads(self.torch_threads)
-
-
-_LIMIT = _Limit()
 
 
 @contextmanager
@@ -48,8 +14,12 @@ def limited(threads: int | None) -> Iterator[None]:
     if threads is None:
         yield
         return
-    _LIMIT.enter(threads)
-    try:
-        yield
-    finally:
-        _LIMIT.leave()
+    from threadpoolctl import threadpool_limits
+
+    before = torch.get_num_threads()
+    with threadpool_limits(threads, user_api="blas"):
+        torch.set_num_threads(threads)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(before)
