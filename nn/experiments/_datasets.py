@@ -82,8 +82,9 @@ def load_dataset(
     The MNISTs are ``train-images-idx3-ubyte`` and ``train-labels-idx1-ubyte``, gzipped or not. CIFAR-10 is
     ``cifar-10-binary.tar.gz`` or the batches extracted from it; the pickled "python version" is not read.
 
-    Files under `root` are checked by their structure only, as distributions recompress them. The two
-    MNISTs have the same structure and file names, so only a folder named after the other one is refused.
+    Files under `root` are checked by their structure only, as distributions recompress them, so a changed
+    pixel in an unzipped file goes unseen. The two MNISTs have the same structure and file names, so only a
+    folder named after the other one is refused.
 
     Examples
     --------

@@ -52,7 +52,10 @@ def _collect(run: Any, path: str, found: dict[str, Any], seen: dict[int, str]) -
     else:
         parts = {"function": type(run), "self": run}
     if "self" in parts and _is_simple(parts["self"]):
-        parts |= {"self": vars(parts["self"]), "class": type(parts["self"])}
+        parts |= {
+            "self": _without_caches(type(parts["self"]), vars(parts["self"])),
+            "class": type(parts["self"]),
+        }
     for name, value in parts.items():
         if _is_user_function(value):
             _collect(value, f"{path}.{name}", found, seen)
@@ -71,10 +74,28 @@ def _is_simple(instance: object) -> bool:
     )
 
 
+def _without_caches(kind: type, attributes: dict[str, Any]) -> dict[str, Any]:
+    """An object is the same before and after it has worked out a cached property."""
+    return {
+        name: value
+        for name, value in attributes.items()
+        if not isinstance(getattr(kind, str(name), None), functools.cached_property)
+    }
+
+
 def _is_user_function(value: object) -> bool:
     if isinstance(value, functools.partial | types.MethodType | functools._lru_cache_wrapper):
         return True
     return isinstance(value, types.FunctionType) and not _is_library(value.__module__)
+
+
+def _unwrapped(member: Any) -> Any:
+    """The function behind a property, a static method or a class method."""
+    if isinstance(member, functools.cached_property):
+        return member.func
+    if isinstance(member, property):
+        return member.fget
+    return member.__func__ if isinstance(member, staticmethod | classmethod) else member
 
 
 def _is_library(module: str | None) -> bool:
@@ -190,7 +211,7 @@ class _Digester:
         if _is_library(value.__module__):
             return f"{value.__module__}.{value.__qualname__}"
         members = {
-            name: getattr(member, "__func__", None) or getattr(member, "fget", member)
+            name: _unwrapped(member)
             for name, member in vars(value).items()
             if isinstance(member, types.FunctionType) or not name.startswith(("__", "_abc_"))
         }
@@ -208,4 +229,6 @@ class _Digester:
         if isinstance(recipe, str):
             return f"{getattr(value, '__module__', '')}.{recipe}"
         parts = [list(part) if isinstance(part, Iterator) else part for part in recipe]
+        if len(parts) > 2 and (parts[2] is None or type(parts[2]) is dict):
+            parts[2] = _without_caches(type(value), parts[2] or {})
         return self._all([type(value), *parts])

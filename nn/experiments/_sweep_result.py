@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fixedpoint._result import Result
+from nn.experiments._comparison import Comparison
 from statmech import _checks, _display
 
 if TYPE_CHECKING:
@@ -59,7 +60,8 @@ class Sweep(Result):
     def columns(self) -> dict[str, list[Any]]:
         """A column per setting and per single value among the results, as for ``pandas.DataFrame``.
 
-        A run that returns one value has it under "result". Gaps are None.
+        A run that returns one value has it under "result", and a `Comparison` gives each scheme's best mean
+        accuracy. Gaps are None.
         """
         return _columns(self.settings) | self._outputs()
 
@@ -104,7 +106,9 @@ class Sweep(Result):
 
 
 def _single_values(result: Any) -> dict[str, Any]:
-    if isinstance(result, Result):
+    if isinstance(result, Comparison):
+        result = {f"{name} accuracy": values.mean() for name, values in result.best().items()}
+    elif isinstance(result, Result):
         result = result.to_dict()
     entries = result if isinstance(result, Mapping) else {"result": result}
     values = {str(name): v.item() if getattr(v, "shape", None) == () else v for name, v in entries.items()}

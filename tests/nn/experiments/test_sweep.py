@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import nn as snn
+import statmech as sm
 from nn import experiments as ex
 from nn.experiments import _plain
 
@@ -248,6 +249,13 @@ def test_functions_of_different_build_are_told_apart(tmp_path, first, second):
     ex.sweep(FAMILIES[first](2), SETTINGS[:1], store=tmp_path)
     with pytest.raises(ValueError, match="was made by a different one"):
         ex.sweep(FAMILIES[second](3), SETTINGS, store=tmp_path)
+
+
+def test_an_activation_is_the_same_after_it_has_filled_its_caches(tmp_path):
+    student, teacher = sm.Tanh(), sm.Tanh()
+    for resumed in ((), (0,)):
+        runs = ex.sweep(lambda g: g.kernel(0.3) + teacher.kernel(0.5), [{"g": student}], store=tmp_path)
+        assert runs.resumed == resumed
 
 
 def test_comments_and_locks_do_not_make_a_function_different(tmp_path):
