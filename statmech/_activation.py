@@ -170,7 +170,7 @@ class Activation(ABC):
                     series[0][a] * series[1][b]
                 )
             else:
-                result[index] = quadrature.pair_mean(meshes[0][a], meshes[1][b], rho[index])
+                result[index] = quadrature.pair_mean(meshes[0][a], meshes[1][b], float(rho[index]))
         return result
 
 

@@ -48,9 +48,8 @@ class Branches:
 
     @cached_property
     def _search(self) -> Search:
-        foot = self._segments.foot.take(
-            0
-        )  # the anti-specialized state branches off here, perhaps only briefly
+        # The anti-specialized state branches off at the foot of the curve, and may not last long.
+        foot = self._segments.foot.take(0)
         return Search(self.model, "broken", extra=np.c_[-0.02, self.K * foot.S, foot.a].T)
 
     @cached_property
@@ -70,20 +69,25 @@ class Branches:
         """Hold the transition along the curve against the states that lie off it."""
         model = self.model
         grid = np.geomspace(1e-3 / self.kernel.variance, 1e12 / self.kernel.total, 300)
-        alpha_d = _threshold(lambda alpha: model.unspecialized(alpha).unstable != 0, grid, marks.alpha_d)
+        alpha_d = model.plateau_end(marks.alpha_d)
+        alpha_d = _threshold(lambda alpha: model.unspecialized(alpha).unstable != 0, grid, alpha_d)
         marks = marks._replace(alpha_d=alpha_d)
         if not self._irregular:
+            self._specialized(np.array([marks.alpha_s, marks.alpha_c]))  # raises if q is no maximum
             return marks
 
         def exists(alpha: Array) -> Any:
             return (alpha >= marks.alpha_s) | np.isfinite(self._search.lowest(alpha, 1).alpha)
 
         def leads(alpha: Array) -> Any:
-            rival = model.symmetric(alpha).free_energy
-            return (alpha >= marks.alpha_c) | (self._specialized(alpha).free_energy < rival * (1 - 1e-11))
+            result = alpha >= marks.alpha_c
+            early = alpha[~result]
+            rival = model.symmetric(early).free_energy
+            result[~result] = self._specialized(early).free_energy < rival * (1 - 1e-11)
+            return result
 
-        alpha_s = _threshold(exists, grid[grid < marks.alpha_s], marks.alpha_s)
-        alpha_c = _threshold(leads, grid[grid < marks.alpha_c], marks.alpha_c)
+        alpha_s = _threshold(exists, grid, marks.alpha_s)
+        alpha_c = _threshold(leads, grid, marks.alpha_c)
         if alpha_c != marks.alpha_c:
             marks = marks._replace(jump=self._specialized(np.array([alpha_c])).Delta.item(), continuous=False)
         return marks._replace(alpha_s=alpha_s, alpha_c=alpha_c)
@@ -114,6 +118,8 @@ class Branches:
         if not self._can_break:
             return no_state(alpha)
         state = self._segments.lowest(alpha)
+        if not self.kernel.regular:
+            self._check_replica(self._segments, alpha, state)
         if self._irregular:  # the curve has more digits, so a rival must be a different state
             rival = self._search.lowest(alpha, 1)
             same = np.hypot(rival.Delta - state.Delta, rival.S - state.S) < 1e-5
@@ -126,14 +132,28 @@ class Branches:
         if self._mirrors:
             state = self._specialized(alpha)
             return state._replace(Delta=-state.Delta, S=state.S + state.Delta if self.K == 2 else -state.S)
-        if self.K == math.inf:
-            return self._mirror_segments.lowest(alpha)
         limit = REACH / self.kernel.total
         if alpha.max() > limit:
             raise ValueError(
                 f"alpha must be at most {limit:.3g} on the antispecialized branch, got {alpha.max()}"
             )
-        return self._search.lowest(alpha, -1)
+        if self.K < math.inf:
+            return self._search.lowest(alpha, -1)
+        state = self._mirror_segments.lowest(alpha)
+        self._check_replica(self._mirror_segments, alpha, state)
+        return state
+
+    def _check_replica(self, segments: Segments, alpha: Array, state: State) -> None:
+        """A curve follows one maximum in q. Where there is a higher one, it has left the true states."""
+        if isinstance(self.model, Replica) and segments.cell.size:
+            due = alpha >= segments.ends[0].alpha.min()
+            highest = self.model.maximize(alpha[due], np.nan_to_num(state.Delta[due])).free_energy
+            lost = ~(highest <= state.free_energy[due] * (1 + 1e-7))
+            if lost.any():
+                raise ConvergenceError(
+                    f"this branch cannot be followed to alpha = {alpha[due][lost].min():g}, "
+                    "where the replica free energy has several maxima in q; choose a smaller alpha or beta"
+                )
 
     @property
     def _mirrors(self) -> bool:
@@ -174,7 +194,9 @@ class Branches:
             state = self.model.broken(np.arctanh(Delta[on_curve]))
             if self._irregular:
                 rival = lowest_at(self.model, Delta[on_curve])
-                state = state.where(np.abs(rival.S - state.S) < 1e-6, state.or_lower(rival))
+                state = state.where(
+                    (np.abs(rival.S - state.S) < 1e-6) | (rival.inner != 0), state.or_lower(rival)
+                )
             alpha[on_curve] = state.alpha
         off_curve = ~on_curve & (Delta != 1)
         if off_curve.any() and self.K == math.inf:
@@ -188,14 +210,17 @@ class Branches:
 
 def _threshold(holds: Callable[[Array], Any], grid: Array, expected: float) -> float:
     """The first α at which `holds` turns true. If that is `expected`, it comes back with all its digits."""
-    around = expected * np.array([1 - 1e-7, 1 + 1e-7]) if math.isfinite(expected) else np.empty(0)
-    grid = np.union1d(grid[np.abs(grid / expected - 1) > 1e-7], around)
+    below, above = expected * (1 - 1e-7), expected * (1 + 1e-7)
+    beyond = expected > grid[-1]
+    grid = np.union1d(grid[(grid < below) | (grid > above)], [] if beyond else [below, above])
     result = holds(grid)
     if not result.any():
-        return math.inf
+        return expected if beyond else math.inf
     low, high = grid[max(result.argmax() - 1, 0)], grid[result.argmax()]
-    while high > low * (1 + 1e-13) and not (around.size and low == around[0]):
+    if low == below:
+        return expected
+    while high > low * (1 + 1e-13):
         grid = np.linspace(low, high, 33)
         first = np.append(holds(grid[1:-1]), True).argmax()
         low, high = grid[first], grid[first + 1]
-    return expected if low <= expected <= high else float(high)
+    return float(high)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
+Indices = NDArray[np.intp]
 Rule = tuple[str, Callable[[Any], Any]]
 """A constraint in words, and its elementwise test. Every test must be false for NaN."""
 

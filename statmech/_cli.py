@@ -60,7 +60,7 @@ def _grid(text: str) -> Any:
         if ":" not in text:
             return np.array(text.split(","), dtype=float) if "," in text else float(text)
         low, high, count, *spacing = text.lower().split(":")
-        space = {(): np.linspace, ("log",): np.geomspace}[tuple(spacing)]
+        space: Any = {(): np.linspace, ("log",): np.geomspace}[tuple(spacing)]
         ends = check.array("its ends", [float(low), float(high)], check.POSITIVE if spacing else check.FINITE)
         return space(ends[0], ends[1], check.integer("its count", float(count), 1, MAX_CELLS))
     except (ValueError, KeyError) as error:

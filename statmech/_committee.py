@@ -170,7 +170,8 @@ class SoftCommittee:
         """The α at which a state with R − S = `Delta` is stationary, whether stable or not.
 
         At 0 this is where that curve of states meets the unspecialized one, and at 1 it is inf. Of
-        several states the lowest in free energy counts, and where there is none the result is NaN.
+        several states the lowest in free energy counts, with minima at fixed Δ before saddles. Where there
+        is none the result is NaN.
         """
         if self.K == 1:
             raise ValueError("alpha_at needs K >= 2: a single unit has no R - S")
@@ -216,7 +217,7 @@ class SoftCommittee:
 
     def entropy(self, R: ArrayLike, S: ArrayLike = 0, C: ArrayLike = 0) -> Any:
         """s/K = ln det(Q − RRᵀ)/2K, which is −inf where the student lies in the teacher's span."""
-        R, S, C, a, b, v = self._overlaps(R, S, C)
+        R, S, C, a, b, _ = self._overlaps(R, S, C)
         with np.errstate(all="ignore"):
             if self.K in (1, math.inf):
                 return (ansatz.log_near_one(FLOATS, b, -R * R) / 2)[()]

@@ -59,7 +59,8 @@ class PhaseDiagram(Result):
     def __repr__(self) -> str:
         first, none = np.sum(~self.continuous), np.sum(self.alpha_c == math.inf)
         counts = f"{first} first order, {np.size(self.jump) - first - none} continuous"
-        return f"{self._title}: {counts}{f', {none} with no transition' if none else ''}\n{table(self.to_dict())}"
+        counts += f", {none} with no transition" if none else ""
+        return f"{self._title}: {counts}\n{table(self.to_dict())}"
 
     def plot(self, y: str = "alpha_c", *, ax: Axes | None = None, **line_options: Any) -> Axes:
         """Draw `y` as a line over one axis or as a map over two, and return the axes.
@@ -129,7 +130,8 @@ def _draw_map(
 
     x, y = _edges(places[0], ax.get_xscale()), _edges(places[1], ax.get_yscale())
     wide = values.count() and 0 < 30 * values.min() < values.max()
-    mesh = ax.pcolormesh(x, y, values.T, **{"norm": "log" if wide else "linear"} | options)
+    options = {"norm": "log" if wide else "linear"} | options
+    mesh = ax.pcolormesh(x, y, values.T, **options)
     ax.figure.colorbar(mesh, ax=ax, label=label)
     if continuous.any():  # contours through the edges of the cells, so that a single row shows too
         x, y = (np.repeat(edges, 2)[1:-1] for edges in (x, y))

@@ -131,7 +131,6 @@ class FunctionActivation(Activation):
         slope = np.array(chebyshev.chebval(place, coefficients[:, panel], tensor=False))
         beyond = np.abs(x) > edges[-1]
         if beyond.any():  # far out in the tails, a five-point difference
-            slope[beyond] = (
-                self._value(x[beyond, None] + np.array([-2, -1, 1, 2]) * 1e-3) @ [1, -8, 8, -1] / 12e-3
-            )
-        return slope
+            samples = self._value(x[beyond, None] + np.array([-2, -1, 1, 2]) * 1e-3)
+            slope[beyond] = samples @ [1, -8, 8, -1] / 12e-3
+        return np.asarray(slope, float)

@@ -71,12 +71,16 @@ class Model(ABC):
         """The state at t on the curve of broken symmetry. `inner` is that of a state nearby."""
 
     @abstractmethod
-    def symmetric(self, alpha: Number, inner: Number = None) -> State:
-        """The best state with Δ = 0."""
+    def symmetric(self, alpha: Number, near: State | None = None) -> State:
+        """The best state with Δ = 0. `near` is a guess at it."""
 
     def unspecialized(self, alpha: Array) -> State:
         """The state with Δ = 0 that continues from α = 0."""
         return self.symmetric(alpha)
+
+    def plateau_end(self, foot: Number, near: Number = None) -> Number:
+        """α_d, given the α at which the curve meets Δ = 0, and perhaps a guess."""
+        return foot
 
     def _annealed(self, state: State, eps_slope: Number) -> State:
         """Move a state on the curve from α₀ to α₀ (1 + 2βε_g). `eps_slope` is dε_g/dt."""
@@ -110,7 +114,7 @@ class Wide(Model):
         state = State(alpha, eps, eps, log_near_one(xp, b, -size * size) / 2, Delta, a=b, b=b, slope=slope)
         return state, -size * m * b
 
-    def symmetric(self, alpha: Number, inner: Number = None) -> State:
+    def symmetric(self, alpha: Number, near: State | None = None) -> State:
         eps = self.kernel.total
         unstable = alpha * self.kernel.slopes(0.0, 1.0)[1] > 1 + 2 * self.beta * eps
         directions = 1 + (self.K < math.inf) * (self.K > 1)  # with k′(0) = 0, u gives way along with Δ
@@ -134,7 +138,7 @@ class SingleUnit(Model):
         state = State(R / (a * pull), eps, eps, log_near_one(self.xp, a, -R * R) / 2, R, a=a, slope=slope)
         return self._annealed(state, -pull * R * gap)
 
-    def symmetric(self, alpha: Number, inner: Number = None) -> State:
+    def symmetric(self, alpha: Number, near: State | None = None) -> State:
         """R = 0, which is stationary only at α = 0."""
         eps = self.kernel.variance
         return State(alpha, eps, annealed_energy(self.xp, self.beta, eps))
@@ -201,8 +205,8 @@ class Committee(Model):
 
         return u * first_C - v * kernel.slope + S * m - first, K * F_u, finish
 
-    def symmetric(self, alpha: Number, inner: Number = None) -> State:
-        xp, beta = self.xp, self.beta
+    def symmetric(self, alpha: Number, near: State | None = None) -> State:
+        xp, beta, inner = self.xp, self.beta, near and near.inner
         if not beta:
             return self._symmetric(alpha, inner)
 
@@ -210,7 +214,7 @@ class Committee(Model):
             state = self._symmetric(alpha0, inner)
             return alpha0 * (1 + 2 * beta * state.eps) / alpha - 1, None, state
 
-        start = alpha / (1 + 2 * beta * self._symmetric(alpha, inner).eps)
+        start = alpha / (1 + 2 * beta * (near or self._symmetric(alpha, None)).eps)
         _, state = xp.root(excess, start, 0 * alpha, alpha, last_step=1e-11, noise=4e-16)
         return State._replace(state, alpha=alpha, energy=annealed_energy(xp, beta, state.eps))
 

@@ -65,5 +65,5 @@ def _negatives(
     diagonal = np.array([*soft, *(-c for c in compliances)]).T
     bordered = diagonal[:, :, None] * np.eye(diagonal.shape[1])
     bordered[:, :size, :size] += coupling + _FLAT * np.eye(size)
-    bordered[:, size:, :size] = np.moveaxis(stiff, -1, 0)  # eigvalsh reads the lower triangle
+    bordered[:, size:, :size] = np.transpose(stiff, (2, 0, 1))  # eigvalsh reads the lower triangle
     return (np.linalg.eigvalsh(bordered) < 0).sum(axis=1) - len(compliances)

@@ -85,7 +85,8 @@ class _Equations:
         else:
             along = (K - 1) * Delta * (2 * Delta * B * (A + G) / stiffness - alpha * (self.m_R - m_u))
         across = 1.0 * (stiffness < 0) + (uu < 0)
-        if self.model.beta:  # annealing adds a negative term of rank one, which can flip the determinant
+        if self.model.beta and self.kind != "given Delta":
+            # Annealing adds a negative term of rank one, which shows as a flip of the determinant.
             across += _adjugate(self.jacobian(self.dtau))[1] / _adjugate(self.jacobian(0 * self.dtau))[1] < 0
         return across + (along - cross * cross / uu < 0), across
 

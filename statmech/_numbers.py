@@ -80,7 +80,7 @@ class Digits(Floats):
         """Polish a root that floats have found; see `bracketed_newton`."""
         last_x = last_value = None
         for _step in range(200):
-            value, slope, extra = f(x)
+            value, slope, _extra = f(x)
             if slope is None:
                 slope = (value - last_value) / (x - last_x) if last_x is not None else value / (x * 1e-12)
             step = value / slope if value else 0

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from . import _checks as check
 from ._activation import Activation, check_activation, correlation
-from ._checks import Array
+from ._checks import Array, Indices
 
 MAX_UNITS = 5000
 _ROUNDING = 1e-5
@@ -53,7 +53,7 @@ def error_from_overlaps(
     >>> import statmech as sm
     >>> error = sm.error_from_overlaps(Q=[[1]], R=[[0.6, 0.8]], student=sm.ReLU(), teacher=sm.GELU())
     >>> print(f"{error:.6f}")
-    0.026577
+    0.033512
     """
     student = check_activation("student", student)
     teacher = student if teacher is None else check_activation("teacher", teacher)
@@ -69,7 +69,7 @@ def error_from_overlaps(
     rho = correlation(joint, *np.broadcast_arrays(variance[:, None], variance))
     ours, theirs = np.arange(K), K + np.arange(M)
 
-    def total(g: Activation, rows: Array, other: Activation, columns: Array) -> float:
+    def total(g: Activation, rows: Indices, other: Activation, columns: Indices) -> float:
         i, j = np.broadcast_arrays(rows[:, None], columns)
         return float(g._pair_mean(other, rho[i, j], variance[i], variance[j]).sum())
 
@@ -90,7 +90,7 @@ def _gram(name: str, matrix: ArrayLike, size: int) -> Array:
 
 
 def _check_realizable(name: str, matrix: Array) -> None:
-    """Overlaps of vectors are positive semidefinite. Scaling to unit norms lets no long vector hide a fault."""
+    """Overlaps of vectors are positive semidefinite. At unit norms, no long vector hides a fault."""
     norms = np.sqrt(np.diag(matrix))
     bound = np.outer(norms, norms)
     if np.all(np.abs(matrix) <= bound * (1 + _ROUNDING)):

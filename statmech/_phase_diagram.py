@@ -63,8 +63,8 @@ def phase_diagram(
     >>> import statmech as sm
     >>> diagram = sm.phase_diagram(sm.ErfGELU, K=[2, 5], delta=[0, 0.75, 1])
     >>> diagram.alpha_c.round(2)
-    array([[ 5.69, 24.86, 23.68],
-           [ 5.63, 45.55, 45.91]])
+    array([[ 5.69, 27.96, 23.68],
+           [ 5.63, 44.5 , 45.91]])
     """
     if len(K) + ("K" in parameters) != 1:
         raise TypeError("phase_diagram needs K, once, and takes the activation's parameters by name")

@@ -49,13 +49,13 @@ def plot_curve(curve: LearningCurve, y: str, ax: Axes | None, line_options: dict
             lines += [line for line in _lines(machine, other, alpha[part], y, []) if line[0] == "--"]
 
     ax = axes(ax, ALPHA_LABEL, LABELS[y])
-    options = {"label": str(machine) if branch == "equilibrium" else f"{machine}, {branch}"}
+    options: dict[str, Any] = {"label": str(machine) if branch == "equilibrium" else f"{machine}, {branch}"}
     options |= {"marker": "o"} if alpha.size == 1 else {}
     options |= cbook.normalize_kwargs(line_options, Line2D)
     for style, x, values in lines:
         own = {"linestyle": style} | options if style == "-" else options | {"linestyle": style}
         (line,) = ax.plot(x, values, **own)
-        options |= {"color": line.get_color(), "label": "_nolegend_"}  # type: ignore[dict-item]
+        options |= {"color": line.get_color(), "label": "_nolegend_"}
     if alpha[0] <= alpha_c <= alpha[-1]:
         ax.axvline(alpha_c, color=options.get("color", "gray"), linewidth=0.6, alpha=0.6, label="_alpha_c")
     if ax.get_legend_handles_labels()[0]:

@@ -48,7 +48,7 @@ def gauss(edges: Array) -> tuple[Array, Array]:
 def chebyshev_rule(degree: int) -> tuple[Array, Array]:
     """Chebyshev points on [0, 1], ends included, and the matrix from values there to coefficients."""
     points = chebyshev.chebpts2(degree + 1)
-    return (points + 1) / 2, np.linalg.inv(chebyshev.chebvander(points, degree)).T
+    return (points + 1) / 2, np.asarray(np.linalg.inv(chebyshev.chebvander(points, degree)).T, float)
 
 
 def inside(low: Array, high: Array, gap: float) -> tuple[Array, Array]:

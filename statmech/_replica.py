@@ -59,18 +59,45 @@ class Replica(Wide):
 
         high = size / (1 + size) if self.side > 0 else 1 + 0 * size  # for Δ > 0, q ≤ Δ
         start = high * size if inner is None else xp.where((inner > 0) & (inner < high), inner, high * size)
-        z, (by_q, (_, rest, v, _, first, _)) = xp.root(balance, start, 0 * high, high)
+        z, (by_q, (_, rest, v, _, first, _)) = xp.root(
+            balance, start, 0 * high, high, floor=1e-3 * high * size
+        )
         by_Delta = (1 + beta * v) * (z * room * m_R - 2 * Delta * m) + 2 * beta * Delta * m * first * rest
         slope = (beta * first / (1 + beta * v) - 1 / rest) * by_Delta / by_q - m_R / m
         state = self._state(xp.where(exists, (1 + beta * v) / (rest * m), math.inf), z, Delta, room, eps)
         return state._replace(unstable=0.0, slope=xp.where(exists, self.side * room * slope, math.nan))
 
-    def symmetric(self, alpha: Number, inner: Number = None) -> State:
-        if np.ndim(alpha):
+    def symmetric(self, alpha: Number, near: State | None = None) -> State:
+        if near is None:
             return self.maximize(alpha, np.zeros_like(alpha))
-        eps = self.kernel.total  # one number, whose maximum `inner` has already chosen
-        z, _ = self.xp.root(partial(self._descent, alpha, 0, 1, eps), inner, 0, 1)
+        eps = self.kernel.total
+        z, _ = self.xp.root(partial(self._descent, alpha, 0, 1, eps), near.inner, 0, 1)
         return self._state(alpha, z, 0, 1, eps)
+
+    def plateau_end(self, foot: Number, near: Number = None) -> Number:
+        """If q leaves 0 before the foot of the curve, Δ = 0 stays stable until q is close to 1."""
+        xp, beta, kernel = self.xp, self.beta, self.kernel
+        curvature = kernel.slopes(0.0, 1.0)[1]
+
+        def excess(depth: Number) -> tuple[Number, None, Number]:
+            """The logarithm of α (1 − q) k″(0)/(1 + βv) at the α that makes q = 1 − exp(−depth) stationary."""
+            rest = xp.exp(-depth)
+            v, first = kernel.drop(1 - rest, rest), kernel.slopes(1 - rest, rest)[0]
+            ratio = (1 - rest) * (1 + beta * v) * curvature / (rest * beta * (2 * kernel.total - v) * first)
+            return xp.log(ratio), None, (1 + beta * v) / (rest * curvature)
+
+        if near is not None:
+
+            def implied(depth: Number) -> tuple[Number, None, None]:
+                return xp.log(excess(depth)[2] / near), None, None
+
+            depth, _ = xp.root(implied, xp.log(near / foot), None, None)
+            return xp.root(excess, depth, None, None)[1]
+        q = self.symmetric(np.minimum([foot], 1e15 / kernel.total)).q if foot < math.inf else np.zeros(1)
+        if q == 0:
+            return foot
+        low = -np.log1p(-q)
+        return xp.root(excess, low + 1, low, 200, last_step=1e-11)[1].item()
 
     def _descent(self, alpha: Number, Delta: Number, room: Number, eps: Number, z: Number) -> tuple[Any, ...]:
         """A positive multiple of −∂βf/∂q, and its derivative in z."""
@@ -85,7 +112,7 @@ class Replica(Wide):
         """The highest of all maxima in q, for 1-D arrays with |Δ| < 1."""
         room, eps = (1 - Delta) * (1 + Delta), self.kernel.drop(Delta, 1 - Delta)
         given = np.array([alpha, Delta, room, eps])
-        falling = self._descent(*given[:, :, None], _SCAN)[0] > 0
+        falling = partial(self._descent, *given[:, :, None])(_SCAN)[0] > 0
         falling[:, 0], falling[:, -1] = False, True
         owner, node = np.nonzero(~falling[:, :-1] & falling[:, 1:])
         low, high = _SCAN[node], _SCAN[node + 1]

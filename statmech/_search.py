@@ -88,10 +88,16 @@ def grid_of_starts(K: float, Delta: Array) -> Array:
 
 
 def lowest_at(model: Model, Delta: Array) -> State:
-    """Of all stationary states with each given Δ, stable or not, the lowest."""
+    """The lowest stationary state with each given Δ, stable or not.
+
+    Each has an α of its own, and a saddle can be low merely because its α is small. So a state
+    that is no minimum even with Δ held fixed counts only where there is no other.
+    """
     x = grid_of_starts(model.K, Delta)
     _, state = settle(model, "given Delta", x, np.zeros(x.shape[1]))
-    return state.best_of_each(np.repeat(np.arange(Delta.size), x.shape[1] // Delta.size), Delta.size)
+    owner, held = np.repeat(np.arange(Delta.size), x.shape[1] // Delta.size), state.inner == 0
+    best = state.take(held).best_of_each(owner[held], Delta.size)
+    return best.where(np.isfinite(best.alpha), state.best_of_each(owner, Delta.size))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,7 +120,7 @@ class Irregular(Model):
     def _search(self) -> Search:
         return Search(self, "symmetric")
 
-    def symmetric(self, alpha: Any, inner: Any = None) -> State:
+    def symmetric(self, alpha: Any, near: State | None = None) -> State:
         return self.unspecialized(alpha).or_lower(self._search.lowest(alpha))
 
     def unspecialized(self, alpha: Array) -> State:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ._ansatz import State, no_state
-from ._checks import Array
+from ._checks import Array, Indices
 from ._model import Model
 from ._numbers import Number
 
@@ -59,7 +59,7 @@ class Segments:
         self.cell, self.t = cell[::2], t.reshape(-1, 2).T
         self.ends = State(*rows[:, ::2]), State(*rows[:, 1::2])
 
-    def _refine(self, cell: Array, after: Array, sign: Array) -> tuple[Array, State]:
+    def _refine(self, cell: Indices, after: Indices, sign: Number) -> tuple[Array, State]:
         low, high = self._nodes[after - 1], self._nodes[after]
         left, right = self._table.slope[cell, after - 1], self._table.slope[cell, after]
         share = left / (left - right)
@@ -99,7 +99,7 @@ class Segments:
             last, ratio = state.inner, target / state.alpha
             return 1 - ratio, ratio * state.slope, state
 
-        _, state = self.model.xp.root(excess, guess, low, high, last_step=1e-8, noise=5e-16)
+        _, state = self.model.xp.root(excess, guess, low, high, last_step=1e-8, noise=5e-16, floor=1e-6)
         # A curve that leaps between roots in S can pass an α without taking it.
         near = np.abs(1 - target / state.alpha) < 1e-9 * (1 + np.abs(state.slope))
         return State._replace(state, alpha=target).take(near).spread(inside[near], alpha.size)

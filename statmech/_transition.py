@@ -9,7 +9,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from ._ansatz import State
-from ._checks import Array
+from ._checks import Array, Indices
 from ._model import Model
 from ._numbers import Number
 from ._quadrature import chebyshev_rule
@@ -43,7 +43,7 @@ def locate(segments: Segments) -> Landmarks:
     # Near Δ = 0 the curve is born of the symmetric state, unless another with Δ = 0 is lower there.
     attached = low < _WEAK
     if not model.kernel.regular and attached.any():
-        attached &= np.isfinite(foot.alpha[0]) and _lead(foot, model.symmetric(foot.alpha))[0] > -1e-11
+        attached &= np.isfinite(foot.alpha[0]) and abs(_lead(foot, model.symmetric(foot.alpha))[0]) < 1e-11
     t = np.where(attached, 4 / 3 * low, np.nan)  # the limit of a weak jump
     if (weak := np.flatnonzero(attached & (low >= _FAINT))).size:
         t[weak] = _equal_areas(model, cell[weak], low[weak], start.inner[weak])
@@ -69,7 +69,7 @@ def locate(segments: Segments) -> Landmarks:
     )
 
 
-def _least_of_each(group: Array, values: Array) -> Any:
+def _least_of_each(group: Indices, values: Array) -> Any:
     order = np.lexsort((values, group))
     return order[np.unique(group[order], return_index=True)[1]]
 
@@ -80,14 +80,14 @@ def _lead(state: State, rival: State) -> Number:
 
 
 def crossing(
-    model: Model, t: Number, low: Number, high: Number, inner: Number, rival_inner: Number = None
+    model: Model, t: Number, low: Number, high: Number, inner: Number, near: State | None = None
 ) -> tuple[Number, Number]:
     """The t at which the curve's free energy falls below the symmetric state's, and its lead there."""
 
     def lead(t: Number) -> tuple[Number, Number, Number]:
         nonlocal inner
         state = model.broken(t, inner)
-        inner, rival = state.inner, model.symmetric(state.alpha, rival_inner)
+        inner, rival = state.inner, model.symmetric(state.alpha, near)
         # At a stationary state d(βf)/dα is the energy, so the slope needs no further derivative.
         slope = (rival.entropy - state.entropy) * state.slope / (state.alpha * rival.energy)
         return _lead(state, rival), slope, _lead(state, rival)
@@ -96,7 +96,7 @@ def crossing(
     return t, final
 
 
-def _equal_areas(model: Model, cell: Array, t_s: Array, inner: Array) -> Array:
+def _equal_areas(model: Model, cell: Indices, t_s: Array, inner: Array) -> Array:
     """The crossing for a weak jump, which is lost in a difference of two free energies.
 
     That difference is the integral of the gap in energy over α along the curve. Below 2 t_s the
@@ -121,22 +121,23 @@ def polish(rough: Landmarks, floats: Model, model: Model) -> Landmarks:
     """A single machine's transition in the arithmetic of `model`, from that in `floats`."""
     number = model.xp.number
 
-    def hints(t: float) -> tuple[Number, Number, Number]:
-        state = floats.broken(np.array([t]))
-        rival = floats.symmetric(state.alpha) if math.isfinite(state.alpha[0]) else state
-        return number(t), number(state.take(0).inner), number(rival.take(0).inner)
+    def rough_state(t: float) -> State:
+        return floats.broken(np.array([t])).take(0)
 
-    alpha_d, onset_slope = number(rough.alpha_d), number(rough.onset_slope)
+    foot_alpha, alpha_d, onset_slope = None, number(rough.alpha_d), number(rough.onset_slope)
     if math.isfinite(rough.onset_slope):
-        foot = model.broken(*hints(0.0)[:2])
-        alpha_d, onset_slope = foot.alpha, foot.alpha * foot.slope
-    alpha_s = alpha_c = alpha_d
-    jump = number(0)
+        foot = model.broken(number(0), number(rough_state(0).inner))
+        foot_alpha, onset_slope = foot.alpha, foot.alpha * foot.slope
+        alpha_d = (
+            foot.alpha if abs(alpha_d / foot.alpha - 1) < 1e-12 else model.plateau_end(foot.alpha, alpha_d)
+        )
+    alpha_s, alpha_c, jump = foot_alpha, foot_alpha, number(0)
     if rough.t_s:
-        t, inner, _ = hints(rough.t_s)
-        alpha_s = turn(model, 1, t, None, None, inner)[1].alpha
+        alpha_s = turn(model, 1, number(rough.t_s), None, None, number(rough_state(rough.t_s).inner))[1].alpha
     if rough.t_c:
-        t, inner, rival_inner = hints(rough.t_c)
-        state = model.broken(crossing(model, t, None, None, inner, rival_inner)[0], inner)
+        state = rough_state(rough.t_c)
+        inner, rival = number(state.inner), floats.symmetric(np.array([state.alpha])).take(0)
+        t, _ = crossing(model, number(rough.t_c), None, None, inner, State(*map(number, rival)))
+        state = model.broken(t, inner)
         alpha_c, jump = state.alpha, state.Delta
     return Landmarks(alpha_s, alpha_c, alpha_d, jump, rough.continuous, onset_slope)

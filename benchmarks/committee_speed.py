@@ -1,0 +1,84 @@
+"""Speed and memory of learning curves, phase diagrams and the command."""
+
+import math
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+from _timing import best_times, report
+from scipy import optimize
+
+import statmech as sm
+
+K = 5
+
+
+def gelu_kernel(c: float) -> float:
+    """k(c) at γ = 1, where r = ½."""
+    return c / 4 + (c * math.asin(c / 2) + 0.5 / math.sqrt(1 - c * c / 4)) / (2 * math.pi)
+
+
+def free_energy(x: list[float], alpha: float) -> float:
+    (R, S, C), k = x, gelu_kernel
+    a, b = 1 + (K - 1) * C - (R + (K - 1) * S) ** 2, 1 - C - (R - S) ** 2
+    if a <= 0 or b <= 0:
+        return 1e10
+    eps = k(1) - k(R) + (K - 1) / 2 * (k(C) + k(0) - 2 * k(S))
+    return alpha * K * eps - (math.log(a) + (K - 1) * math.log(b)) / 2
+
+
+def nelder_mead(alpha: float) -> float:
+    """The baseline: βf/K as the lower of two minimizations."""
+    options = {"xatol": 1e-8, "maxiter": 5000, "maxfev": 5000}
+    starts = [0.1, 0.1, 0.01], [0.8, 0.02, 0.01]
+    return (
+        min(optimize.minimize(free_energy, x, (alpha,), "Nelder-Mead", options=options).fun for x in starts)
+        / K
+    )
+
+
+def curve(width: float, alpha: np.ndarray) -> sm.LearningCurve:
+    return sm.SoftCommittee(sm.GELU(), width).learning_curve(alpha)
+
+
+def python(*arguments: str) -> None:
+    subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+
+
+def main() -> None:
+    alpha = np.linspace(0.02, 20, 1000)
+    sample = alpha[25::50]
+    np.testing.assert_allclose([nelder_mead(x) for x in sample], curve(K, sample).free_energy, rtol=1e-7)
+
+    jobs = lambda: [nelder_mead(x) for x in sample], lambda: curve(K, alpha), lambda: curve(1e5, alpha)
+    baseline, narrow, wide = best_times(*jobs, repeats=9)
+    baseline /= sample.size
+    detail = f"{narrow * 1e3:.1f} ms; Nelder-Mead {baseline * 1e3:.1f} ms an alpha"
+    report(
+        "1,000-point curve, speed-up over Nelder-Mead", baseline * alpha.size / narrow, detail, at_least=1000
+    )
+    report("curve at K = 1e5, time over K = 5", wide / narrow, f"{wide * 1e3:.1f} ms", at_most=2)
+
+    million = np.linspace(0, 20, 10**6)
+    tenth, whole = best_times(lambda: curve(K, million[::10]), lambda: curve(K, million), repeats=3)
+    report("a million alpha, time per alpha over 100,000", whole / tenth / 10, f"{whole:.2f} s", at_most=1.3)
+    tracemalloc.start()
+    curve(K, million)
+    report(
+        "a million alpha, peak memory in GB", tracemalloc.get_traced_memory()[1] / 1e9, "traced", at_most=1
+    )
+    tracemalloc.stop()
+
+    grid = {"gamma": np.geomspace(0.05, 1000, 100), "delta": np.linspace(0, 1, 100)}
+    (diagram,) = best_times(lambda: sm.phase_diagram(sm.ErfGELU, K=K, progress=False, **grid), repeats=3)
+    detail = f"100 x 100 cells in {diagram:.2f} s"
+    report("phase diagram, cells per Nelder-Mead alpha", baseline / (diagram / 1e4), detail, at_least=30)
+
+    jobs = lambda: python("-m", "statmech", "transition"), lambda: python("-c", "import numpy, scipy.special")
+    command, imports = best_times(*jobs)
+    report("statmech transition, time over the imports", command / imports, f"{command:.2f} s", at_most=3)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,23 @@
+"""The transition of wide GELU and erf networks against β, annealed and replica symmetric."""
+
+import math
+
+import matplotlib.pyplot as plt
+import numpy as np
+from _script import arguments, save
+
+import statmech as sm
+
+options = arguments(__doc__)
+beta = np.geomspace(0.1, 100, 7 if options.quick else 31)
+figure, panels = plt.subplots(2, 2, figsize=(9, 6), layout="constrained", sharex=True)
+for g, (top, bottom) in zip((sm.GELU(), sm.Erf()), panels.T, strict=True):
+    for approximation in ("annealed", "replica"):
+        diagram = sm.phase_diagram(g, K=math.inf, beta=beta, approximation=approximation)
+        diagram.plot("alpha_c", ax=top, label=approximation)
+        diagram.plot("jump", ax=bottom, label=approximation)
+        print(
+            f"{g}, {approximation}, beta = 100: alpha_c = {diagram.alpha_c[-1]:.4f}, jump = {diagram.jump[-1]:.4f}"
+        )
+    top.set_title(rf"{g}, $K = \infty$")
+save(figure, options, "transition_against_beta")
