@@ -16,8 +16,7 @@ for g, (top, bottom) in zip((sm.GELU(), sm.Erf()), panels.T, strict=True):
         diagram = sm.phase_diagram(g, K=math.inf, beta=beta, approximation=approximation)
         diagram.plot("alpha_c", ax=top, label=approximation)
         diagram.plot("jump", ax=bottom, label=approximation)
-        print(
-            f"{g}, {approximation}, beta = 100: alpha_c = {diagram.alpha_c[-1]:.4f}, jump = {diagram.jump[-1]:.4f}"
-        )
+        alpha_c, jump = diagram.alpha_c[-1], diagram.jump[-1]
+        print(f"{g}, {approximation}, beta = 100: alpha_c = {alpha_c:.4f}, jump = {jump:.4f}")
     top.set_title(rf"{g}, $K = \infty$")
 save(figure, options, "transition_against_beta")

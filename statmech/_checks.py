@@ -31,6 +31,8 @@ def array(name: str, value: object, rule: Rule | None = FINITE, *, max_size: flo
     size = value.size if isinstance(value, np.ndarray) else len(value) if isinstance(value, Sequence) else 1
     if size > max_size:
         raise ValueError(f"{name} must have at most {max_size:,} entries, got {size:,}")
+    if hasattr(value, "detach"):  # a torch tensor, which may record gradients or live on a GPU
+        value = value.detach().cpu()
     try:
         raw = np.asarray(value)
         is_real = raw.dtype.kind in "iuf" or (

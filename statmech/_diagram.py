@@ -24,6 +24,7 @@ _LABELS = {
     "jump": r"jump in $R - S$",
     "onset_slope": r"$d\alpha/d\Delta$ at $\Delta = 0$",
 }
+_ORDERS = ("first order", "continuous")
 _SYMBOLS = {"gamma": r"$\gamma$", "delta": r"$\delta$", "beta": r"$\beta$", "K": "$K$"}
 
 
@@ -114,13 +115,14 @@ def _place(ax: Axes, which: str, values: Array) -> Array:
 def _draw_line(ax: Axes, x: Array, values: Any, continuous: Any, options: dict[str, Any]) -> None:
     (line,) = ax.plot(x, values, **options)
     keyed = ax.get_legend_handles_labels()[1]
-    for label, shown, face in (("first order", ~continuous, None), ("continuous", continuous, "white")):
+    for label, shown, face in zip(_ORDERS, (~continuous, continuous), (None, "white"), strict=True):
         if (shown & ~values.mask).any():
             style: dict[str, Any] = {"marker": "o", "markersize": 4, "linestyle": "", "markerfacecolor": face}
             ax.plot(x[shown], values[shown], color=line.get_color(), **style)
             if label not in keyed:
                 ax.plot([], [], color="gray", label=label, **style)
-    ax.legend()
+    entries = sorted(zip(*ax.get_legend_handles_labels(), strict=True), key=lambda entry: entry[1] in _ORDERS)
+    ax.legend(*zip(*entries, strict=True))
 
 
 def _draw_map(
@@ -137,8 +139,12 @@ def _draw_map(
         x, y = (np.repeat(edges, 2)[1:-1] for edges in (x, y))
         region = continuous.T.repeat(2, axis=0).repeat(2, axis=1).astype(float)
         ax.contourf(x, y, region, levels=[0.5, 1.5], colors=[(1, 1, 1, 0.45)], hatches=["////"])
-    key = [Patch(facecolor="white", edgecolor="black", hatch=hatch) for hatch in ("////", "")]
-    ax.legend(key, ["continuous", "first order"])
+    present = zip(_ORDERS, ("", "////"), (~continuous, continuous), strict=True)
+    ax.legend(
+        handles=[
+            Patch(fc="white", ec="black", hatch=h, label=name) for name, h, cells in present if cells.any()
+        ]
+    )
 
 
 def _edges(centres: Array, scale: str) -> Array:

@@ -14,6 +14,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
@@ -27,13 +28,11 @@ NEGLIGIBLE = 1e-100
 """Below this α · variance, nothing has been learned."""
 
 
-def curve_nodes(density: int) -> Array:
+@cache
+def _nodes(density: int) -> Array:
     """Values of t from Δ = 0 to 1 − Δ = 3e-28."""
-    weak, strong = np.geomspace(1e-6, 0.04, 6 * density), np.geomspace(3.5, 32, 10 * density)
-    return np.concatenate([[0], weak, np.linspace(0.08, 3, 30 * density), strong])
-
-
-_NODES = curve_nodes(1)
+    weak, strong = np.geomspace(1e-6, 0.04, 6 * density), np.geomspace(3.2, 32, 10 * density)
+    return np.concatenate([[0], weak, np.linspace(0.06, 3, 30 * density), strong])
 
 
 def specialization(xp: Floats, t: Number) -> tuple[Number, Number]:
@@ -57,10 +56,9 @@ class Model(ABC):
     def xp(self) -> Floats:
         return self.kernel.xp
 
-    @property
-    def nodes(self) -> Array:
-        """Values of t that are close enough to show every turn of α(t)."""
-        return _NODES if self.kernel.regular else curve_nodes(4)
+    def nodes(self, fine: bool) -> Array:
+        """Values of t that show every turn of α(t): for a regular kernel, even if they are not `fine`."""
+        return _nodes(5 if fine else 1)
 
     def take(self, cells: Any) -> Self:
         """The machines of the given cells of a batch."""
@@ -124,8 +122,7 @@ class Wide(Model):
 class SingleUnit(Model):
     """K = 1 with k′(0) > 0. Its one curve starts at α = 0, and R is the logistic function of t."""
 
-    @property
-    def nodes(self) -> Array:
+    def nodes(self, fine: bool) -> Array:
         return np.concatenate([np.linspace(-300, -10, 146), np.linspace(-9, 9, 181), np.linspace(10, 64, 28)])
 
     def broken(self, t: Number, inner: Number = None) -> State:
@@ -156,7 +153,7 @@ class Committee(Model):
             low, high = self._last_sign_change(Delta, e, low, high)
             inner = (low + high) / 2
         start = e / K if inner is None else xp.where((inner > low) & (inner < high), inner, e / K)
-        _, finish = xp.root(lambda S: self._balance(S, Delta, e), start, low, high)
+        _, finish = xp.root(lambda S: self._balance(S, Delta, e), start, low, high, last_step=1e-8)
         state: State = finish()
         return state
 

@@ -53,11 +53,17 @@ def plot_curve(curve: LearningCurve, y: str, ax: Axes | None, line_options: dict
     options |= {"marker": "o"} if alpha.size == 1 else {}
     options |= cbook.normalize_kwargs(line_options, Line2D)
     for style, x, values in lines:
-        own = {"linestyle": style} | options if style == "-" else options | {"linestyle": style}
+        own: dict[str, Any] = (
+            {"linestyle": style} | options if style == "-" else options | {"linestyle": style}
+        )
         (line,) = ax.plot(x, values, **own)
         options |= {"color": line.get_color(), "label": "_nolegend_"}
     if alpha[0] <= alpha_c <= alpha[-1]:
         ax.axvline(alpha_c, color=options.get("color", "gray"), linewidth=0.6, alpha=0.6, label="_alpha_c")
+        place = ax.get_xaxis_transform()
+        ax.annotate(
+            r"$\alpha_c$", (alpha_c, 1), (3, -3), xycoords=place, textcoords="offset points", va="top"
+        )
     if ax.get_legend_handles_labels()[0]:
         ax.legend()
     return ax

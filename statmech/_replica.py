@@ -80,7 +80,7 @@ class Replica(Wide):
         curvature = kernel.slopes(0.0, 1.0)[1]
 
         def excess(depth: Number) -> tuple[Number, None, Number]:
-            """The logarithm of α (1 − q) k″(0)/(1 + βv) at the α that makes q = 1 − exp(−depth) stationary."""
+            """ln[α (1 − q) k″(0)/(1 + βv)] at the α that makes q = 1 − exp(−depth) stationary."""
             rest = xp.exp(-depth)
             v, first = kernel.drop(1 - rest, rest), kernel.slopes(1 - rest, rest)[0]
             ratio = (1 - rest) * (1 + beta * v) * curvature / (rest * beta * (2 * kernel.total - v) * first)
@@ -112,7 +112,7 @@ class Replica(Wide):
         """The highest of all maxima in q, for 1-D arrays with |Δ| < 1."""
         room, eps = (1 - Delta) * (1 + Delta), self.kernel.drop(Delta, 1 - Delta)
         given = np.array([alpha, Delta, room, eps])
-        falling = partial(self._descent, *given[:, :, None])(_SCAN)[0] > 0
+        falling = self._descent(alpha[:, None], Delta[:, None], room[:, None], eps[:, None], _SCAN)[0] > 0
         falling[:, 0], falling[:, -1] = False, True
         owner, node = np.nonzero(~falling[:, :-1] & falling[:, 1:])
         low, high = _SCAN[node], _SCAN[node + 1]

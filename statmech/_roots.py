@@ -52,10 +52,13 @@ def bracketed_newton(
         low, high = np.where(below, x, low), np.where(below, high, x)
         trial = x - step
         newton = newton & (trial >= low) & (trial <= high)
+        settled = size <= last_step * scale
         if iteration > 30 and iteration % 2:  # Newton is cycling, or lost in rounding noise
             newton = newton & False
-        x = np.where(done, x, np.where(newton, trial, (low + high) / 2))
-        done = done | np.where(newton, size <= last_step * scale, high - low <= _ROUNDING * scale)
+        if not newton.all():
+            trial = np.where(newton, trial, (low + high) / 2)
+            settled = np.where(newton, settled, high - low <= _ROUNDING * scale)
+        x, done = np.where(done, x, trial)[()], done | settled
     raise ConvergenceError(
         "a stationary state was not found; the activation or its parameters are too extreme"
     )

@@ -16,7 +16,7 @@ import numpy as np
 
 from ._ansatz import State, no_state
 from ._checks import Array
-from ._model import Model, curve_nodes
+from ._model import Model
 from ._newton import Kind, settle
 
 REACH = 1e8
@@ -108,10 +108,6 @@ class Irregular(Model):
 
     def take(self, cells: Any) -> Irregular:
         return self
-
-    @property
-    def nodes(self) -> Array:
-        return curve_nodes(4)
 
     def broken(self, t: Any, inner: Any = None) -> State:
         return self.plain.broken(t, inner)

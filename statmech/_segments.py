@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from ._ansatz import State, no_state
-from ._checks import Array, Indices
+from ._checks import Array
 from ._model import Model
 from ._numbers import Number
 
@@ -40,7 +42,7 @@ class Segments:
     """
 
     def __init__(self, model: Model, cells: int = 1) -> None:
-        self.model, self._nodes = model, model.nodes
+        self.model, self._nodes = model, model.nodes(fine=cells == 1)
         nodes, size = self._nodes, self._nodes.size
         flat = model.take(np.repeat(np.arange(cells), size)).broken(np.tile(nodes, cells))
         self._table = table = State(*flat.rows().reshape(-1, cells, size))
@@ -54,17 +56,26 @@ class Segments:
         t, rows = nodes[node], np.array([field[cell, node] for field in table])
         inside = np.flatnonzero((after > 0) & (after < size))
         if inside.size:
-            t[inside], state = self._refine(cell[inside], after[inside], 1 - 2 * (inside % 2))
-            rows[:, inside] = state.rows()
+            turns = inside if inside.size > 1 else inside[0]  # NumPy is much faster on scalars
+            t[turns], state = self._refine(cell[turns], after[turns], 1 - 2 * (turns % 2))
+            rows[:, turns] = state.rows()
         self.cell, self.t = cell[::2], t.reshape(-1, 2).T
         self.ends = State(*rows[:, ::2]), State(*rows[:, 1::2])
 
-    def _refine(self, cell: Indices, after: Indices, sign: Number) -> tuple[Array, State]:
+    def _refine(self, cell: Any, after: Any, sign: Any) -> tuple[Array, State]:
         low, high = self._nodes[after - 1], self._nodes[after]
         left, right = self._table.slope[cell, after - 1], self._table.slope[cell, after]
         share = left / (left - right)
         guess = low + np.where((share > 0) & (share < 1), share, 0.5) * (high - low)
-        return turn(self.model.take(cell), sign, guess, low, high, self._table.inner[cell, after])
+        return turn(self.model.take(cell), sign, guess, low, high, self.guess(cell, guess))
+
+    def guess(self, cell: Any, t: Array) -> Array:
+        """The `inner` of the states at t, interpolated from the table."""
+        node = np.minimum(np.searchsorted(self._nodes, t, "right"), self._nodes.size - 1)
+        share = (self._nodes[node] - t) / (self._nodes[node] - self._nodes[node - 1])
+        return np.asarray(
+            share * self._table.inner[cell, node - 1] + (1 - share) * self._table.inner[cell, node]
+        )
 
     def lowest(self, alpha: Array) -> State:
         """Of a single machine's stable states at each α, the one with the lowest free energy."""
@@ -84,19 +95,19 @@ class Segments:
         between = (self._nodes > low) & (self._nodes < high)
         t = np.concatenate([[low], self._nodes[between], [high]])
         known = np.concatenate([[start.alpha], self._table.alpha[0, between], [stop.alpha]])
-        inner = np.concatenate([[start.inner], self._table.inner[0, between], [stop.inner]])
 
         def straightened(alpha: Array) -> Array:
             """Nearly linear in t, even at a minimum of α(t)."""
             return np.asarray(np.sqrt(np.clip(np.log(alpha / min(start.alpha, 1e300)), 0, 1e3)))
 
         guess = np.interp(straightened(target), straightened(known), t)
-        last = np.interp(guess, t, inner)
+        correction = 0.0
 
-        def excess(t: Array) -> tuple[Array, Array, State]:
-            nonlocal last
-            state = self.model.broken(t, last)
-            last, ratio = state.inner, target / state.alpha
+        def excess(trial: Array) -> tuple[Array, Array, State]:
+            nonlocal correction
+            tabulated = self.guess(0, trial)
+            state = self.model.broken(trial, tabulated + correction)
+            correction, ratio = state.inner - tabulated, target / state.alpha
             return 1 - ratio, ratio * state.slope, state
 
         _, state = self.model.xp.root(excess, guess, low, high, last_step=1e-8, noise=5e-16, floor=1e-6)

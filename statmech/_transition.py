@@ -17,6 +17,8 @@ from ._roots import bracketed_newton
 from ._segments import Segments, turn
 
 _FAINT, _WEAK = 1e-5, 0.05  # in t at α_s
+_DEGREE = 12
+_TO_INTEGRAL = chebyshev.chebint(np.eye(_DEGREE + 1), lbnd=-1).T
 
 
 class Landmarks(NamedTuple):
@@ -46,16 +48,15 @@ def locate(segments: Segments) -> Landmarks:
         attached &= np.isfinite(foot.alpha[0]) and abs(_lead(foot, model.symmetric(foot.alpha))[0]) < 1e-11
     t = np.where(attached, 4 / 3 * low, np.nan)  # the limit of a weak jump
     if (weak := np.flatnonzero(attached & (low >= _FAINT))).size:
-        t[weak] = _equal_areas(model, cell[weak], low[weak], start.inner[weak])
+        t[weak] = _equal_areas(segments, cell[weak], low[weak])
     if (strong := np.flatnonzero(~attached)).size:
         guess = np.minimum(4 / 3 * low + 1e-3, (low + high) / 2)[strong]
-        found, lead = crossing(
-            model.take(cell[strong]), guess, low[strong], high[strong], start.inner[strong]
-        )
+        inner = segments.guess(cell[strong], guess)
+        found, lead = crossing(model.take(cell[strong]), guess, low[strong], high[strong], inner)
         t[strong] = np.where(lead > -1e-9, found, np.nan)
 
     crosses = np.flatnonzero(np.isfinite(t))
-    state = model.take(cell[crosses]).broken(t[crosses], start.inner[crosses])
+    state = model.take(cell[crosses]).broken(t[crosses], segments.guess(cell[crosses], t[crosses]))
     alpha = np.full(t.size, math.inf)
     between = np.clip(state.alpha, start.alpha[crosses], foot.alpha[cell[crosses]])  # rounding keeps no order
     alpha[crosses] = np.where(attached[crosses], between, state.alpha)
@@ -96,18 +97,19 @@ def crossing(
     return t, final
 
 
-def _equal_areas(model: Model, cell: Indices, t_s: Array, inner: Array) -> Array:
+def _equal_areas(segments: Segments, cell: Indices, t_s: Array) -> Array:
     """The crossing for a weak jump, which is lost in a difference of two free energies.
 
     That difference is the integral of the gap in energy over α along the curve. Below 2 t_s the
     integrand is a polynomial to rounding, so it is sampled once.
     """
-    points, to_coefficients = chebyshev_rule(12)
-    batch = model.take(np.repeat(cell, points.size))
-    state = batch.broken(np.outer(2 * t_s, points).ravel(), np.repeat(inner, points.size))
+    points, to_coefficients = chebyshev_rule(_DEGREE)
+    cell, t = np.repeat(cell, points.size), np.outer(2 * t_s, points).ravel()
+    batch = segments.model.take(cell)
+    state = batch.broken(t, segments.guess(cell, t))
     integrand = (batch.symmetric(state.alpha).energy - state.energy) * state.alpha * state.slope
     series = integrand.reshape(-1, points.size) @ to_coefficients
-    integral = series @ chebyshev.chebint(np.eye(points.size), lbnd=-1).T
+    integral = series @ _TO_INTEGRAL
 
     def area(x: Array) -> tuple[Array, Array, None]:
         basis = np.cos(np.outer(np.arccos(x), np.arange(points.size + 1)))

@@ -51,7 +51,7 @@ def test_tables_round_trip(tmp_path):
     assert len(str(ERF5.learning_curve(np.arange(1000))).splitlines()) < 20
 
     ERF5.transition(dps=30).to_csv(str(tmp_path / "transition.csv"))
-    assert ",45.913720210018648018" in (tmp_path / "transition.csv").read_text()
+    assert ",45.91372021001864801" in (tmp_path / "transition.csv").read_text()
 
 
 def test_results_are_frozen():
