@@ -16,7 +16,6 @@ for g, (top, bottom) in zip((sm.GELU(), sm.Erf()), panels.T, strict=True):
         diagram = sm.phase_diagram(g, K=math.inf, beta=beta, approximation=approximation)
         diagram.plot("alpha_c", ax=top, label=approximation)
         diagram.plot("jump", ax=bottom, label=approximation)
-        alpha_c, jump = diagram.alpha_c[-1], diagram.jump[-1]
-        print(f"{g}, {approximation}, beta = 100: alpha_c = {alpha_c:.4f}, jump = {jump:.4f}")
+        print(sm.phase_diagram(g, K=math.inf, beta=[0, 1, 10, 100], approximation=approximation))
     top.set_title(rf"{g}, $K = \infty$")
 save(figure, options, "transition_against_beta")

@@ -1,13 +1,13 @@
 """Activations, their Gaussian kernels, and the statistical mechanics of soft committee machines."""
 
-from ._activation import Activation
-from ._activations import GELU, Erf, ErfGELU, LeakyReLU, ReLU, Softplus, Swish, Tanh
-from ._committee import SoftCommittee, gelu_alpha_c
-from ._diagram import PhaseDiagram
-from ._overlaps import error_from_overlaps
-from ._phase_diagram import phase_diagram
-from ._results import LearningCurve, Transition
-from ._roots import ConvergenceError
+from statmech._activation import Activation
+from statmech._activations import GELU, Erf, ErfGELU, LeakyReLU, ReLU, Softplus, Swish, Tanh
+from statmech._committee import SoftCommittee, gelu_alpha_c
+from statmech._diagram import PhaseDiagram
+from statmech._overlaps import error_from_overlaps
+from statmech._phase_diagram import phase_diagram
+from statmech._results import LearningCurve, Transition
+from statmech._roots import ConvergenceError
 
 __all__ = [
     "GELU",

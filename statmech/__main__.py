@@ -1,5 +1,5 @@
 """`python -m statmech` is the `statmech` command."""
 
-from ._cli import main
+from statmech._cli import main
 
 main()

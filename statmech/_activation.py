@@ -13,13 +13,13 @@ import numpy as np
 from numpy.polynomial import polynomial
 from numpy.typing import ArrayLike
 
-from . import _checks as check
-from . import _quadrature as quadrature
-from ._checks import Array
-from ._kernel import Kernel
-from ._numbers import FLOATS, Floats
-from ._numerical_kernel import NumericalKernel
-from ._quadrature import SERIES_REACH, SERIES_TERMS, Mesh
+from statmech import _checks as check
+from statmech import _quadrature as quadrature
+from statmech._checks import Array
+from statmech._kernel import Kernel
+from statmech._numbers import FLOATS, Floats
+from statmech._numerical_kernel import NumericalKernel
+from statmech._quadrature import SERIES_REACH, SERIES_TERMS, Mesh
 
 
 class Activation(ABC):
@@ -51,7 +51,7 @@ class Activation(ABC):
             A NumPy function, a scalar one such as `math.tanh`, or a torch function or module. It must
             compute in double precision, and have a finite, nonzero variance under Gaussian inputs.
         kinks : array_like
-            Where f or one of its derivatives jumps. One that is left out is searched for, with a warning.
+            Where f or one of its derivatives jumps. One that is left out and matters draws a warning.
         name : str, optional
             What prints and plots call it.
 
@@ -67,7 +67,7 @@ class Activation(ABC):
         >>> sm.SoftCommittee(g, K=5).transition().continuous
         False
         """
-        from ._function import FunctionActivation
+        from statmech._function import FunctionActivation
 
         return FunctionActivation(f, kinks, name)
 

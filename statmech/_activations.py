@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from . import _checks as check
-from ._activation import Activation
-from ._checks import Array
-from ._kernel import ArcsineKernel, Kernel
-from ._numbers import FLOATS, Floats, Number
-from ._quadrature import density
+from statmech import _checks as check
+from statmech._activation import Activation
+from statmech._checks import Array
+from statmech._kernel import ArcsineKernel, Kernel
+from statmech._numbers import FLOATS, Floats, Number
+from statmech._quadrature import density
 
 PARAMETERS = {"gamma": check.POSITIVE, "delta": check.between(0, 1), "negative_slope": check.FINITE}
 SOLVABLE_GAMMA: check.Rule = (

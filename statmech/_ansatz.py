@@ -16,8 +16,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._kernel import Kernel
-from ._numbers import Floats, Number
+from statmech._kernel import Kernel
+from statmech._numbers import Floats, Number
 
 
 class State(NamedTuple):

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from ._ansatz import State, no_state
-from ._checks import Array
-from ._kernel import Kernel
-from ._model import NEGLIGIBLE, Committee, Model, SingleUnit, Wide, annealed_energy
-from ._replica import Replica
-from ._roots import ConvergenceError
-from ._search import REACH, Irregular, Search, lowest_at
-from ._segments import Segments
-from ._transition import NO_TRANSITION, Landmarks, locate
+from statmech._ansatz import State, no_state
+from statmech._checks import Array
+from statmech._kernel import Kernel
+from statmech._model import NEGLIGIBLE, Committee, Model, SingleUnit, Wide, annealed_energy
+from statmech._replica import Replica
+from statmech._roots import ConvergenceError
+from statmech._search import REACH, Irregular, Search, lowest_at
+from statmech._segments import Segments
+from statmech._transition import NO_TRANSITION, Landmarks, locate
 
 BRANCHES = ("equilibrium", "unspecialized", "specialized", "antispecialized")
 

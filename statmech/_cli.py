@@ -14,15 +14,26 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from . import _checks as check
-from ._activations import GELU, PARAMETERS, BuiltIn, Erf, ErfGELU, LeakyReLU, ReLU, Softplus, Swish, Tanh
-from ._branches import BRANCHES
-from ._committee import APPROXIMATIONS, MAX_POINTS, SoftCommittee
-from ._diagram import PhaseDiagram
-from ._files import PathLike, csv_bytes, write_all
-from ._phase_diagram import MAX_CELLS, phase_diagram
-from ._results import LearningCurve, Transition
-from ._roots import ConvergenceError
+from statmech import _checks as check
+from statmech._activations import (
+    GELU,
+    PARAMETERS,
+    BuiltIn,
+    Erf,
+    ErfGELU,
+    LeakyReLU,
+    ReLU,
+    Softplus,
+    Swish,
+    Tanh,
+)
+from statmech._branches import BRANCHES
+from statmech._committee import APPROXIMATIONS, MAX_POINTS, SoftCommittee
+from statmech._diagram import PhaseDiagram
+from statmech._files import PathLike, csv_bytes, write_all
+from statmech._phase_diagram import MAX_CELLS, phase_diagram
+from statmech._results import LearningCurve, Transition
+from statmech._roots import ConvergenceError
 
 _FAMILIES: dict[str, type[BuiltIn]] = {
     family.__name__.lower(): family for family in (GELU, Erf, ErfGELU, ReLU, LeakyReLU, Tanh, Swish, Softplus)

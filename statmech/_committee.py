@@ -11,18 +11,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _ansatz as ansatz
-from . import _checks as check
-from ._activation import Activation, check_activation
-from ._ansatz import State
-from ._branches import BRANCHES, Branches, make_model
-from ._checks import Array
-from ._model import annealed_energy
-from ._modes import count_unstable
-from ._numbers import FLOATS, Digits
-from ._replica import Replica
-from ._results import LearningCurve, Transition
-from ._transition import Landmarks, polish
+from statmech import _ansatz as ansatz
+from statmech import _checks as check
+from statmech._activation import Activation, check_activation
+from statmech._ansatz import State
+from statmech._branches import BRANCHES, Branches, make_model
+from statmech._checks import Array
+from statmech._model import annealed_energy
+from statmech._modes import count_unstable
+from statmech._numbers import FLOATS, Digits
+from statmech._replica import Replica
+from statmech._results import LearningCurve, Transition
+from statmech._transition import Landmarks, polish
 
 APPROXIMATIONS = ("annealed", "replica")
 WIDTH: check.Rule = (

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _checks as check
-from ._checks import Array
-from ._display import axes, table
-from ._results import TRANSITION_FIELDS, Result
+from statmech import _checks as check
+from statmech._checks import Array
+from statmech._display import axes, table
+from statmech._results import TRANSITION_FIELDS, Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -14,10 +14,10 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from numpy.typing import ArrayLike
 
-from . import _checks as check
-from ._activation import Activation
-from ._checks import Array
-from ._quadrature import Function, chebyshev_rule, inside
+from statmech import _checks as check
+from statmech._activation import Activation
+from statmech._checks import Array
+from statmech._quadrature import Function, chebyshev_rule, inside
 
 _PROBE = np.array([-2.3, -0.7, 0.4, 1.1, 3.2])
 

@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ._numbers import FLOATS, Floats, Number
+from statmech._numbers import FLOATS, Floats, Number
 
 
 class Kernel(ABC):

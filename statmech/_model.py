@@ -19,10 +19,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from ._ansatz import State, chord, entropy, error, log_near_one
-from ._checks import Array
-from ._kernel import Kernel
-from ._numbers import Floats, Number
+from statmech._ansatz import State, chord, entropy, error, log_near_one
+from statmech._checks import Array
+from statmech._kernel import Kernel
+from statmech._numbers import Floats, Number
 
 NEGLIGIBLE = 1e-100
 """Below this α · variance, nothing has been learned."""

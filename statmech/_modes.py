@@ -20,9 +20,9 @@ from typing import Any
 
 import numpy as np
 
-from ._ansatz import State, chord
-from ._checks import Array
-from ._model import Model
+from statmech._ansatz import State, chord
+from statmech._checks import Array
+from statmech._model import Model
 
 _FLAT = 1e-12
 """A curvature below this is a flat direction, such as the rotations that x² does not notice."""

@@ -13,9 +13,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ._ansatz import State, chord, entropy, error
-from ._checks import Array
-from ._model import Model, annealed_energy
+from statmech._ansatz import State, chord, entropy, error
+from statmech._checks import Array
+from statmech._model import Model, annealed_energy
 
 Kind = Literal["broken", "symmetric", "given Delta"]
 """What closes the system: μ = m at a given α, Δ = 0 at a given α, or μ = m at a given Δ."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import legendre
 
-from ._roots import ConvergenceError, bracketed_newton
+from statmech._roots import ConvergenceError, bracketed_newton
 
 Number = Any
 """A float, a float array or an mpmath number."""

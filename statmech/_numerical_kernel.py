@@ -14,10 +14,10 @@ from typing import Self
 import numpy as np
 from numpy.polynomial import chebyshev, polynomial
 
-from ._checks import Array
-from ._kernel import Kernel
-from ._numbers import Number
-from ._quadrature import (
+from statmech._checks import Array
+from statmech._kernel import Kernel
+from statmech._numbers import Number
+from statmech._quadrature import (
     SERIES_REACH,
     SERIES_TERMS,
     Mesh,

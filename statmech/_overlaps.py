@@ -7,9 +7,9 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _checks as check
-from ._activation import Activation, check_activation, correlation
-from ._checks import Array, Indices
+from statmech import _checks as check
+from statmech._activation import Activation, check_activation, correlation
+from statmech._checks import Array, Indices
 
 MAX_UNITS = 5000
 _ROUNDING = 1e-5

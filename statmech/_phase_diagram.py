@@ -11,18 +11,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _checks as check
-from ._activation import Activation, check_activation
-from ._activations import PARAMETERS, SOLVABLE_GAMMA, BuiltIn, ClosedForm
-from ._branches import make_model
-from ._checks import Array
-from ._committee import BETA, WIDTH, SoftCommittee, check_temperature
-from ._diagram import PhaseDiagram
-from ._display import progress_bar
-from ._kernel import Kernel
-from ._roots import ConvergenceError
-from ._segments import Segments
-from ._transition import NO_TRANSITION, locate
+from statmech import _checks as check
+from statmech._activation import Activation, check_activation
+from statmech._activations import PARAMETERS, SOLVABLE_GAMMA, BuiltIn, ClosedForm
+from statmech._branches import make_model
+from statmech._checks import Array
+from statmech._committee import BETA, WIDTH, SoftCommittee, check_temperature
+from statmech._diagram import PhaseDiagram
+from statmech._display import progress_bar
+from statmech._kernel import Kernel
+from statmech._roots import ConvergenceError
+from statmech._segments import Segments
+from statmech._transition import NO_TRANSITION, locate
 
 MAX_CELLS = 4_000_000
 _CHUNK = 256

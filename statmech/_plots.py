@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._checks import Array
-from ._display import axes
+from statmech._checks import Array
+from statmech._display import axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from ._committee import SoftCommittee
-    from ._results import LearningCurve
+    from statmech._committee import SoftCommittee
+    from statmech._results import LearningCurve
 
 ALPHA_LABEL = r"size of the data set $\alpha$"
 LABELS = {

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import chebyshev, legendre
 
-from ._checks import Array
+from statmech._checks import Array
 
 Function = Callable[[Array], Array]
 

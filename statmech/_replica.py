@@ -15,10 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from ._ansatz import State, chord, log_near_one
-from ._checks import Array
-from ._model import Wide, specialization
-from ._numbers import Number
+from statmech._ansatz import State, chord, log_near_one
+from statmech._checks import Array
+from statmech._model import Wide, specialization
+from statmech._numbers import Number
 
 _SCAN = np.concatenate([[0], 1 / (1 + np.exp(-np.sinh(np.linspace(-3.7, 3.7, 75)))), [1]])
 

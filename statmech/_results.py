@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _checks as check
-from ._display import table
-from ._files import PathLike, csv_bytes, write_all
-from ._plots import LABELS, plot_curve
+from statmech import _checks as check
+from statmech._display import table
+from statmech._files import PathLike, csv_bytes, write_all
+from statmech._plots import LABELS, plot_curve
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from ._committee import SoftCommittee
+    from statmech._committee import SoftCommittee
 
 TRANSITION_FIELDS = ("alpha_s", "alpha_c", "alpha_d", "jump", "continuous", "onset_slope")
 

@@ -14,10 +14,10 @@ from typing import Any
 
 import numpy as np
 
-from ._ansatz import State, no_state
-from ._checks import Array
-from ._model import Model
-from ._newton import Kind, settle
+from statmech._ansatz import State, no_state
+from statmech._checks import Array
+from statmech._model import Model
+from statmech._newton import Kind, settle
 
 REACH = 1e8
 """Past this α n(1), rounding R spoils the ε_g of a searched state."""

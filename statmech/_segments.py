@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ._ansatz import State, no_state
-from ._checks import Array
-from ._model import Model
-from ._numbers import Number
+from statmech._ansatz import State, no_state
+from statmech._checks import Array
+from statmech._model import Model
+from statmech._numbers import Number
 
 
 def turn(

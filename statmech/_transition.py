@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from ._ansatz import State
-from ._checks import Array, Indices
-from ._model import Model
-from ._numbers import Number
-from ._quadrature import chebyshev_rule
-from ._roots import bracketed_newton
-from ._segments import Segments, turn
+from statmech._ansatz import State
+from statmech._checks import Array, Indices
+from statmech._model import Model
+from statmech._numbers import Number
+from statmech._quadrature import chebyshev_rule
+from statmech._roots import bracketed_newton
+from statmech._segments import Segments, turn
 
 _FAINT, _WEAK = 1e-5, 0.05  # in t at α_s
 _DEGREE = 12

@@ -1,0 +1,44 @@
+site_name: statmech-nn
+site_description: What an activation function does to learning
+strict: true
+use_directory_urls: false
+exclude_docs: redraw.py
+
+theme:
+  name: material
+  font: false
+  features: [navigation.sections, content.code.copy]
+
+validation:
+  omitted_files: warn
+  anchors: warn
+  unrecognized_links: warn
+
+markdown_extensions:
+  - pymdownx.superfences
+  - toc: { permalink: true }
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            docstring_options: { warn_missing_types: false }
+            members_order: source
+            show_bases: false
+            show_source: false
+            show_root_heading: true
+            show_root_full_path: false
+            separate_signature: false
+
+nav:
+  - index.md
+  - tutorial.md
+  - Soft committee machines: [committees.md, theory.md, simulation.md]
+  - Deep tanh networks: [fixedpoint.md, initializers.md, experiments.md]
+  - Evidence: [claims.md, limits.md, speed.md]
+  - API: [api/statmech.md, api/fixedpoint.md, api/nn.md, api/experiments.md]
+  - architecture.md

@@ -1,0 +1,47 @@
+"""Imports point one way, and the public names are deliberate."""
+
+import ast
+import importlib
+import inspect
+import tomllib
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+FORBIDDEN = {"statmech": {"fixedpoint", "nn", "torch"}, "fixedpoint": {"nn", "torch"}}
+
+
+def imported(path):
+    """The modules that a file imports by absolute name, at any depth."""
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and not node.level:
+            yield node.module
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize("package", FORBIDDEN)
+def test_imports_point_one_way(package):
+    roots = {name.split(".")[0] for path in (ROOT / package).glob("*.py") for name in imported(path)}
+    assert "numpy" in roots
+    assert not roots & FORBIDDEN[package]
+
+
+def test_the_initializers_do_not_import_the_experiments():
+    assert "nn.experiments" not in {name for path in (ROOT / "nn").glob("*.py") for name in imported(path)}
+
+
+@pytest.mark.parametrize("package", ["statmech", "fixedpoint", "nn", "nn.experiments"])
+def test_all_is_the_whole_public_api(package):
+    module = importlib.import_module(package)
+    public = {name: value for name, value in vars(module).items() if not name.startswith("_")}
+    assert {name for name, value in public.items() if not inspect.ismodule(value)} == set(module.__all__)
+    assert all(public[name].__doc__ for name in module.__all__)
+    assert all(path.name.startswith("_") for path in Path(module.__file__).parent.glob("*.py"))
+
+
+def test_the_citation_has_the_version():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]["version"]
+    assert f"\nversion: {version}\n" in (ROOT / "CITATION.cff").read_text(encoding="utf-8")
