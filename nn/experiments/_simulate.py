@@ -171,7 +171,10 @@ def _chain(
     K, N = observer.K, observer.N
     teacher = math.sqrt(N) * np.linalg.qr(rng.standard_normal((N, K))).Q.T
     energy = TrainingError(observer.g, teacher, P, rng)
-    first = teacher if start == "teacher" else onto_spheres(rng.standard_normal((K, N)))
+    first = teacher
+    if start == "random":
+        (rng,) = rng.spawn(1)  # shared noise could pull the two starts together, and hide hysteresis
+        first = onto_spheres(rng.standard_normal((K, N)))
     for w, E, accepted in sample(energy, beta, np.ascontiguousarray(first), burn_in, rng):
         yield *observer(w, teacher), E / max(P, 1), accepted
 

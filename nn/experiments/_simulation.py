@@ -144,7 +144,6 @@ class Simulation(Result):
         options |= cbook.normalize_kwargs(line_options, Line2D)
         points = ax.errorbar(alpha, values, errors, **options).lines[0]  # type: ignore[arg-type]
         if hollow.any():
-            look = {"marker": points.get_marker(), "markersize": points.get_markersize()}
             ax.plot(
                 alpha[hollow],
                 values[hollow],
@@ -152,7 +151,8 @@ class Simulation(Result):
                 color=points.get_color(),
                 markerfacecolor="white",
                 zorder=points.get_zorder() + 0.1,
-                **look,
+                marker=points.get_marker(),
+                markersize=points.get_markersize(),
             )
         if ax.get_legend_handles_labels()[0]:
             earlier = ax.get_legend()

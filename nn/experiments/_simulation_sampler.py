@@ -47,7 +47,8 @@ def sample(energy: Energy, beta: float, w: Array, burn_in: int, rng: np.random.G
     length = math.ceil(3 * math.sqrt(len(w)))
     E, force = energy(w), _tangent(w, -beta * energy.gradient(w))
     velocity = _tangent(w, rng.standard_normal(w.shape))
-    step, log_steps = _FIRST_STEP, []
+    step = _FIRST_STEP
+    log_steps: list[float] = []
     while True:
         noise = _tangent(w, rng.standard_normal(w.shape))
         velocity = PERSISTENCE * velocity + math.sqrt(1 - PERSISTENCE**2) * noise
