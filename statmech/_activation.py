@@ -17,7 +17,7 @@ from statmech import _checks as check
 from statmech import _quadrature as quadrature
 from statmech._checks import Array
 from statmech._kernel import Kernel
-from statmech._numbers import FLOATS, Floats
+from statmech._numbers import FLOATS, Floats, may_underflow
 from statmech._numerical_kernel import NumericalKernel
 from statmech._quadrature import SERIES_REACH, SERIES_TERMS, Mesh
 
@@ -71,14 +71,17 @@ class Activation(ABC):
 
         return FunctionActivation(f, kinks, name)
 
+    @may_underflow
     def __call__(self, x: ArrayLike) -> Any:
         """g(x), elementwise."""
         return self._value(check.array("x", x, None))[()]
 
+    @may_underflow
     def derivative(self, x: ArrayLike) -> Any:
         """g′(x), elementwise. At a kink it is the derivative from the left."""
         return self._derivative(check.array("x", x, None))[()]
 
+    @may_underflow
     def kernel(self, c: ArrayLike, q1: ArrayLike = 1.0, q2: ArrayLike = 1.0) -> Any:
         """E[g(x) g(y)] for centred Gaussians with covariance `c` and variances `q1` and `q2`.
 
@@ -97,6 +100,7 @@ class Activation(ABC):
         check.array("c", c, ("at most sqrt(q1 q2) in magnitude", lambda c: np.abs(c) <= bound * (1 + 1e-12)))
         return self._pair_mean(self, correlation(c, q1, q2), q1, q2)[()]
 
+    @may_underflow
     def hermite(self, n: int) -> Array:
         """The first `n` coefficients h_j = E[g(z) He_j(z)]/√j!, each to about 1e-15 of g's size.
 
@@ -118,6 +122,7 @@ class Activation(ABC):
         """g(√q z) as a function of a standard normal z."""
         return self._unit_mesh if q == 1 else self._fit_mesh(math.sqrt(q))
 
+    @may_underflow
     def _fit_mesh(self, width: float) -> Mesh:
         kinks = [kink / width for kink in self._kinks] if width else []
         return quadrature.fit_mesh(lambda z: self._value(width * z), kinks)
@@ -135,6 +140,7 @@ class Activation(ABC):
         return quadrature.mean(self._mesh(q), lambda z: f(math.sqrt(q) * z))
 
     @cached_property
+    @may_underflow
     def _numerical_kernel(self) -> NumericalKernel:
         return NumericalKernel(self._unit_mesh, self._parity)
 

@@ -19,7 +19,7 @@ from statmech._branches import BRANCHES, Branches, make_model
 from statmech._checks import Array
 from statmech._model import annealed_energy
 from statmech._modes import count_unstable
-from statmech._numbers import FLOATS, Digits
+from statmech._numbers import FLOATS, Digits, may_underflow
 from statmech._replica import Replica
 from statmech._results import LearningCurve, Transition
 from statmech._transition import Landmarks, polish
@@ -204,6 +204,7 @@ class SoftCommittee:
         counts = _in_chunks(count, self._check_alpha(alpha))
         return (np.where(counts < 0, math.nan, counts) if np.any(counts < 0) else counts)[()]
 
+    @may_underflow
     def generalization_error(self, R: ArrayLike, S: ArrayLike = 0, C: ArrayLike = 0) -> Any:
         """ε_g = k(1) − k(R) + (K−1)/2 · [k(C) + k(0) − 2k(S)], with k the kernel of g.
 
@@ -215,6 +216,7 @@ class SoftCommittee:
         eps = kernel.drop(R, 1 - R) if self.K == math.inf else ansatz.error(kernel, self.K, 1 - R, S, C, a, v)
         return np.maximum(eps, 0)[()]
 
+    @may_underflow
     def entropy(self, R: ArrayLike, S: ArrayLike = 0, C: ArrayLike = 0) -> Any:
         """s/K = ln det(Q − RRᵀ)/2K, which is −inf where the student lies in the teacher's span."""
         R, S, C, a, b, _ = self._overlaps(R, S, C)
@@ -223,6 +225,7 @@ class SoftCommittee:
                 return (ansatz.log_near_one(FLOATS, b, -R * R) / 2)[()]
             return ansatz.entropy(FLOATS, self.K, R - S, R + (self.K - 1) * S, C, a, b)[()]
 
+    @may_underflow
     def free_energy(self, alpha: ArrayLike, R: ArrayLike, S: ArrayLike = 0, C: ArrayLike = 0) -> Any:
         """βf/K, which at high temperature is α ε_g − s/K. For a replica it is the maximum over q."""
         alpha, R, S, C = check.broadcast(

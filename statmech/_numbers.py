@@ -14,6 +14,9 @@ from statmech._roots import ConvergenceError, bracketed_newton
 Number = Any
 """A float, a float array or an mpmath number."""
 
+may_underflow = np.errstate(under="ignore")
+"""A decorator for code that reaches into Gaussian tails, for users who have NumPy raise on underflow."""
+
 _SINE_TAIL = [(-1) ** j / math.factorial(2 * j + 3) for j in reversed(range(8))]
 _NODES, _WEIGHTS = np.array(legendre.leggauss(5)) / 2  # on [−½, ½]
 

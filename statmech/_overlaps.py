@@ -10,12 +10,14 @@ from numpy.typing import ArrayLike
 from statmech import _checks as check
 from statmech._activation import Activation, check_activation, correlation
 from statmech._checks import Array, Indices
+from statmech._numbers import may_underflow
 
 MAX_UNITS = 5000
 _ROUNDING = 1e-5
 """How far a correlation that was summed in float32 may be off."""
 
 
+@may_underflow
 def error_from_overlaps(
     *,
     Q: ArrayLike,

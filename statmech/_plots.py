@@ -25,6 +25,7 @@ LABELS = {
     "free_energy": r"free energy $\beta f/K$",
     "q": "replica overlap $q$",
 }
+_MARK = r"$\alpha_c$"
 _LEAP = 0.02  # a change in the overlaps that is a jump, if it survives bisection
 
 
@@ -60,10 +61,9 @@ def plot_curve(curve: LearningCurve, y: str, ax: Axes | None, line_options: dict
         options |= {"color": line.get_color(), "label": "_nolegend_"}
     if alpha[0] <= alpha_c <= alpha[-1]:
         ax.axvline(alpha_c, color=options.get("color", "gray"), linewidth=0.6, alpha=0.6, label="_alpha_c")
-        place = ax.get_xaxis_transform()
-        ax.annotate(
-            r"$\alpha_c$", (alpha_c, 1), (3, -3), xycoords=place, textcoords="offset points", va="top"
-        )
+        if _MARK not in [text.get_text() for text in ax.texts]:  # once, or those of close curves overprint
+            place = ax.get_xaxis_transform()
+            ax.annotate(_MARK, (alpha_c, 1), (3, -3), xycoords=place, textcoords="offset points", va="top")
     if ax.get_legend_handles_labels()[0]:
         ax.legend()
     return ax

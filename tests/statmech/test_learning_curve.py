@@ -133,6 +133,12 @@ def test_antispecialization_passes_minus_one_and_mirrors():
     assert np.isnan(sm.SoftCommittee(sm.Erf(), math.inf).learning_curve(1e3, "antispecialized").R)
 
 
+@pytest.mark.parametrize("alpha", [5, 8])
+def test_the_overlap_of_two_students_falls_as_one_over_K_squared(alpha):
+    narrow, wide = (sm.SoftCommittee(sm.GELU(), K).learning_curve(alpha).C for K in (1000, 10_000))
+    assert narrow / wide == pytest.approx(100, rel=0.01)
+
+
 def test_no_data():
     g = sm.GELU()
     curve = GELU5.learning_curve(0)
@@ -192,6 +198,13 @@ def test_a_perfect_student(K):
     machine = sm.SoftCommittee(sm.ReLU(), K)
     assert machine.generalization_error(1) == pytest.approx(0, abs=1e-16)
     assert machine.entropy(1) == -math.inf
+
+
+def test_numpy_may_be_set_to_raise():
+    with np.errstate(all="raise"):
+        machine = sm.SoftCommittee(sm.Swish(1000), 10**6)
+        curve = machine.learning_curve([0, 1e-300, 1, 1e6])
+        assert machine.generalization_error(curve.R, curve.S, curve.C) == pytest.approx(curve.eps_g, rel=1e-8)
 
 
 def test_machines_and_results_pickle():

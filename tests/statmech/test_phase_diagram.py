@@ -8,6 +8,8 @@ import pytest
 
 import statmech as sm
 
+from .oracle import brute_force
+
 
 def assert_cells_match(diagram, machine):
     frame = pd.DataFrame(diagram.to_dict())
@@ -25,6 +27,14 @@ def test_a_batch_is_its_cells_with_axes_in_the_order_given():
     assert diagram.continuous.dtype == bool
     assert diagram.alpha_c[0, 2, 1] == pytest.approx(5.6326113833732507, rel=1e-13)
     assert_cells_match(diagram, lambda K, **p: sm.SoftCommittee(sm.ErfGELU(**p), K))
+
+
+def test_two_erfgelu_units_specialize_continuously():
+    diagram = sm.phase_diagram(sm.ErfGELU, K=2, delta=np.linspace(0, 1, 21))
+    assert diagram.continuous.all()
+    machine = sm.SoftCommittee(sm.ErfGELU(1, 0.75), 2)
+    assert abs(brute_force(machine, 0.999 * diagram.alpha_c[15])[1]) < 1e-4
+    assert 0.01 < abs(brute_force(machine, 1.001 * diagram.alpha_c[15])[1]) < 0.1
 
 
 def test_linear_and_even_cells_share_a_grid():
