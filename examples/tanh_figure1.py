@@ -14,7 +14,7 @@ figure, axes = plt.subplots(2, 2, figsize=(9, 6), sharex=True, layout="constrain
 for (top, bottom), scheme, title in zip(axes.T, ["xavier", "fixed_point"], ["Xavier", "D + Z"], strict=True):
     for width in tqdm([16, 32, 64, 128], desc=title, leave=False):
         inputs = np.random.default_rng(0).standard_normal((count, width))
-        run = fp.propagate(inputs, [width] * depth, scheme, rng=1, progress=True)
+        run = fp.propagate(inputs, [width] * depth, scheme, rng=1)
         run.plot("range", ax=top, label=f"width {width}", linewidth=1)
         run.plot("rank", ax=bottom, linewidth=1)
         tqdm.write(

@@ -16,7 +16,7 @@ inputs = np.random.default_rng(0).standard_normal((count, 32))
 figure, axes = plt.subplots(2, 2, figsize=(9, 6), sharex=True, sharey="row", layout="constrained")
 for (top, bottom), (title, widths) in zip(axes.T, networks.items(), strict=True):
     for noise in tqdm(noises, desc=title, leave=False):
-        run = fp.propagate(inputs, widths, noise=noise, rng=1, progress=True)
+        run = fp.propagate(inputs, widths, noise=noise, rng=1)
         run.plot("range", ax=top, linewidth=1)
         run.plot("rank", ax=bottom, label=f"noise {noise:g}", linewidth=1)
         late = run.layer > depth / 2

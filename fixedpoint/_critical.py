@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fixedpoint._result import Result, draw
 from statmech import Activation, ConvergenceError, _checks, _display
 from statmech._activation import check_activation
 from statmech._activations import BuiltIn
 from statmech._quadrature import UnresolvedError
+from statmech._result import Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,7 +28,7 @@ _LABELS = {"sigma_w2": r"critical weight variance $\sigma_w^2$", "q": "preactiva
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class CriticalPoint(Result):
+class CriticalPoint(Table):
     """The edge of chaos. Each field has the shape of `sigma_b2`.
 
     Attributes
@@ -62,7 +62,7 @@ class CriticalPoint(Result):
         """Plot ``"sigma_w2"`` or ``"q"`` against the bias variance, and return the axes."""
         values = np.ravel(getattr(self, _checks.choice("y", y, _LABELS)))
         xlabel = r"bias variance $\sigma_b^2$"
-        return draw(ax, np.ravel(self.sigma_b2), values, xlabel, _LABELS[y], line_options)
+        return _display.draw(ax, np.ravel(self.sigma_b2), values, xlabel, _LABELS[y], line_options)
 
 
 def critical_point(g: Activation, sigma_b2: ArrayLike = 0.0) -> CriticalPoint:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fixedpoint._limits import check_size
 from fixedpoint._schemes import DEFAULT_NOISE
 from fixedpoint._weights import Seed, check_noise, generator
 from statmech import _checks
@@ -103,8 +102,8 @@ def sample_gains(x: ArrayLike, samples: int, *, noise: float = DEFAULT_NOISE, rn
     vector = _unit_vector(x, noise)
     samples = _checks.integer("samples", samples)
     n = len(vector)
-    check_size("samples × len(x)", samples * n)
-    check_size("the number of weights to draw, samples × len(x)²,", samples * n * n, _MAX_DRAWS)
+    _checks.size("samples × len(x)", samples * n)
+    _checks.size("the number of weights to draw, samples × len(x)²,", samples * n * n, _MAX_DRAWS)
     entropy = generator(rng).integers(2**63, size=4).tolist()
 
     import numba

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fixedpoint._limits import check_size
 from fixedpoint._schemes import copied_inputs
 from fixedpoint._weights import Seed, check_widths, weights
 from statmech import _checks, _display
@@ -49,7 +48,7 @@ class Network:
         self._inputs = np.atleast_2d(batch).T
         sizes = check_widths(widths)
         fan_in, count = self._inputs.shape
-        check_size("the number of inputs × the largest of widths", count * max(sizes))
+        _checks.size("the number of inputs × the largest of widths", count * max(sizes))
         self._weights = weights([fan_in, *sizes], scheme, noise=noise, rng=rng)
         self.depth = len(sizes)
 

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fixedpoint._network import Layer, Network
-from fixedpoint._result import Result, draw
 from fixedpoint._schemes import DEFAULT_NOISE
 from fixedpoint._weights import Seed
 from statmech import _checks, _display
 from statmech._checks import Array
+from statmech._result import Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,7 +31,7 @@ _LABELS = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Propagation(Result):
+class Propagation(Table):
     """The activations after the tanh, summarized at each recorded layer.
 
     Attributes
@@ -81,7 +81,7 @@ class Propagation(Result):
         The default is the rank, because a healthy range can hide that the inputs have become alike.
         """
         y = _checks.choice("y", y, _LABELS)
-        return draw(ax, self.layer, getattr(self, y), "layer", _LABELS[y], line_options)
+        return _display.draw(ax, self.layer, getattr(self, y), "layer", _LABELS[y], line_options)
 
 
 def propagate(
@@ -92,7 +92,7 @@ def propagate(
     noise: float = DEFAULT_NOISE,
     rng: Seed = None,
     record: ArrayLike = 500,
-    progress: bool = False,
+    progress: bool = True,
 ) -> Propagation:
     """Send inputs through a freshly initialized tanh network without biases, and watch each layer.
 

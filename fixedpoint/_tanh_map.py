@@ -9,18 +9,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fixedpoint._limits import check_size
-from fixedpoint._result import Result
 from fixedpoint._xi import GAIN, compiled
 from statmech import _checks, _display
 from statmech._checks import Array
+from statmech._result import Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FixedPoints(Result):
+class FixedPoints(Table):
     """The fixed points of tanh(ax), one to a row: gain by gain, and rising within each gain.
 
     Attributes
@@ -52,13 +51,10 @@ class FixedPoints(Result):
 
     def plot(self, y: str = "x", *, ax: Axes | None = None, **line_options: Any) -> Axes:
         """Plot ``"x"`` (the bifurcation diagram) or ``"slope"`` against a. Unstable points are hollow."""
-        from matplotlib.cbook import normalize_kwargs
-        from matplotlib.lines import Line2D
-
         values = getattr(self, _checks.choice("y", y, ("x", "slope")))
         ax = _display.axes(ax, "gain $a$", "fixed point" if y == "x" else "slope at the fixed point")
         options: dict[str, Any] = {"marker": "o", "markersize": 4, "linestyle": ""}
-        options |= normalize_kwargs(line_options, Line2D)
+        options |= _display.spelled_out(line_options)
         (line,) = ax.plot(self.a[self.stable], values[self.stable], **options)
         options.update(color=line.get_color(), markerfacecolor="none", label=None)
         ax.plot(self.a[~self.stable], values[~self.stable], **options)
@@ -136,7 +132,7 @@ def iterate(a: ArrayLike, x0: ArrayLike, steps: int | None = None) -> Array:
     else:
         raise ValueError("steps must be given when a is a single number; without it, a holds a gain per step")
     shape = _checks.broadcast(a=np.broadcast_to(0.0, step_shape), x0=start)[0].shape
-    check_size("(steps + 1) × the number of orbits", (steps + 1) * max(1, math.prod(shape)))
+    _checks.size("(steps + 1) × the number of orbits", (steps + 1) * max(1, math.prod(shape)))
 
     orbit = np.empty((steps + 1, *shape))
     orbit[0] = start

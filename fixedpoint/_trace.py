@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fixedpoint._network import Network
-from fixedpoint._result import Result, draw
 from fixedpoint._schemes import DEFAULT_NOISE, copied_inputs
 from fixedpoint._weights import Seed, check_noise
 from statmech import _checks, _display
 from statmech._checks import Array
+from statmech._result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -76,7 +76,7 @@ class GainTrace(Result):
                 self.run_count,
                 (r"layers in a row with $a_i \leq 1$", "runs"),
             )
-        ax = draw(ax, x[values > 0], values[values > 0], *labels, line_options)
+        ax = _display.draw(ax, x[values > 0], values[values > 0], *labels, line_options)
         if values.any():
             ax.set(xscale="log" if y == "tail" else "linear", yscale="log")
         return ax
@@ -89,7 +89,7 @@ def trace_gains(
     noise: float = DEFAULT_NOISE,
     rng: Seed = None,
     burn_in: int = 0,
-    progress: bool = False,
+    progress: bool = True,
 ) -> GainTrace:
     """Send inputs through a network of D + Z, and pool the gains a_i (Eq. 1) that they meet.
 

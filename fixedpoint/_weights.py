@@ -9,7 +9,6 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fixedpoint._limits import MAX_ENTRIES, check_size
 from fixedpoint._schemes import DEFAULT_NOISE, SCHEMES, copied_inputs, isometric_gain
 from statmech import _checks
 from statmech._checks import Array
@@ -17,8 +16,8 @@ from statmech._checks import Array
 Seed = int | np.random.Generator | np.random.SeedSequence | np.random.BitGenerator | None
 
 _WIDTH: _checks.Rule = (
-    f"integers from 1 to {MAX_ENTRIES:,}",
-    lambda n: (n >= 1) & (n <= MAX_ENTRIES) & (n == np.floor(n)),
+    f"integers from 1 to {_checks.MAX_ENTRIES:,}",
+    lambda n: (n >= 1) & (n <= _checks.MAX_ENTRIES) & (n == np.floor(n)),
 )
 _MAX_NOISE = 1e100  # keeps every weight, and its product with an activation, finite
 
@@ -95,7 +94,7 @@ def weights(
     sizes = check_widths(widths)
     if len(sizes) < 2:
         raise ValueError(f"widths must hold the input's width and at least one layer's, got {sizes}")
-    check_size("the product of two neighbouring widths", max(m * n for m, n in pairwise(sizes)))
+    _checks.size("the product of two neighbouring widths", max(m * n for m, n in pairwise(sizes)))
     scheme = _checks.choice("scheme", scheme, SCHEMES)
     noise = check_noise(noise)
     source = generator(rng)

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fixedpoint._result import Result, draw
 from statmech import _checks, _display
 from statmech._checks import Array
+from statmech._result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -69,7 +69,7 @@ class Diagnosis(Result):
     def plot(self, y: str = "variance", *, ax: Axes | None = None, **line_options: Any) -> Axes:
         """Plot "variance", "saturation", "rank" or "gradient_norm" against the layer, and return the axes."""
         values = getattr(self, _checks.choice("y", y, _LABELS))
-        ax = draw(ax, self.layer, values, "layer", _LABELS[y], line_options)
+        ax = _display.draw(ax, self.layer, values, "layer", _LABELS[y], line_options)
         if ax.get_xscale() == "linear":
             ax.locator_params(axis="x", integer=True)
         if y in ("variance", "gradient_norm") and np.any(values > 0):

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.polynomial import polynomial
 from numpy.typing import ArrayLike
 
-from statmech import _checks as check
+from statmech import _checks
 from statmech import _quadrature as quadrature
 from statmech._checks import Array
 from statmech._kernel import Kernel
@@ -74,12 +74,12 @@ class Activation(ABC):
     @may_underflow
     def __call__(self, x: ArrayLike) -> Any:
         """g(x), elementwise."""
-        return self._value(check.array("x", x, None))[()]
+        return self._value(_checks.array("x", x, None))[()]
 
     @may_underflow
     def derivative(self, x: ArrayLike) -> Any:
         """g′(x), elementwise. At a kink it is the derivative from the left."""
-        return self._derivative(check.array("x", x, None))[()]
+        return self._derivative(_checks.array("x", x, None))[()]
 
     @may_underflow
     def kernel(self, c: ArrayLike, q1: ArrayLike = 1.0, q2: ArrayLike = 1.0) -> Any:
@@ -91,13 +91,15 @@ class Activation(ABC):
         >>> print(f"{sm.Erf().kernel(1):.12f}")
         0.333333333333
         """
-        c, q1, q2 = check.broadcast(
-            c=check.array("c", c),
-            q1=check.array("q1", q1, check.NON_NEGATIVE),
-            q2=check.array("q2", q2, check.NON_NEGATIVE),
+        c, q1, q2 = _checks.broadcast(
+            c=_checks.array("c", c),
+            q1=_checks.array("q1", q1, _checks.NON_NEGATIVE),
+            q2=_checks.array("q2", q2, _checks.NON_NEGATIVE),
         )
         bound = np.sqrt(q1) * np.sqrt(q2)
-        check.array("c", c, ("at most sqrt(q1 q2) in magnitude", lambda c: np.abs(c) <= bound * (1 + 1e-12)))
+        _checks.array(
+            "c", c, ("at most sqrt(q1 q2) in magnitude", lambda c: np.abs(c) <= bound * (1 + 1e-12))
+        )
         return self._pair_mean(self, correlation(c, q1, q2), q1, q2)[()]
 
     @may_underflow
@@ -106,7 +108,7 @@ class Activation(ABC):
 
         The kernel at unit variances is Σ h_j² cʲ. `n` is at most 10,000.
         """
-        h = quadrature.hermite(self._unit_mesh, check.integer("n", n, 0, 10_000))
+        h = quadrature.hermite(self._unit_mesh, _checks.integer("n", n, 0, 10_000))
         if self._parity:
             h[3 if self._parity > 0 else 0 :: 2] = 0
         return h

@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from statmech import _checks as check
+from statmech import _checks
 from statmech._activation import Activation
 from statmech._checks import Array
 from statmech._kernel import ArcsineKernel, Kernel
 from statmech._numbers import FLOATS, Floats, Number
 from statmech._quadrature import density
 
-PARAMETERS = {"gamma": check.POSITIVE, "delta": check.between(0, 1), "negative_slope": check.FINITE}
-SOLVABLE_GAMMA: check.Rule = (
+PARAMETERS = {"gamma": _checks.POSITIVE, "delta": _checks.between(0, 1), "negative_slope": _checks.FINITE}
+SOLVABLE_GAMMA: _checks.Rule = (
     "in [0.01, 1e5] for learning curves to keep their digits",
     lambda gamma: (gamma >= 0.01) & (gamma <= 1e5),
 )
@@ -30,12 +30,12 @@ class BuiltIn(Activation):
 
     def __post_init__(self) -> None:
         for field in fields(self):
-            vars(self)[field.name] = check.scalar(
+            vars(self)[field.name] = _checks.scalar(
                 field.name, getattr(self, field.name), PARAMETERS[field.name]
             )
 
     def _check_solvable(self) -> None:
-        check.scalar("gamma", getattr(self, "gamma", 1.0), SOLVABLE_GAMMA)
+        _checks.scalar("gamma", getattr(self, "gamma", 1.0), SOLVABLE_GAMMA)
 
 
 def _gated(x: Array, gate: Array) -> Array:

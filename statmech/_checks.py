@@ -15,7 +15,9 @@ Indices = NDArray[np.intp]
 Rule = tuple[str, Callable[[Any], Any]]
 """A constraint in words, and its elementwise test. Every test must be false for NaN."""
 
-REAL: Rule = ("a number, not NaN", lambda x: ~np.isnan(x))
+MAX_ENTRIES = 10**8
+"""The usual limit on the numbers in one array: 800 MB of float64."""
+
 FINITE: Rule = ("finite", np.isfinite)
 POSITIVE: Rule = ("positive and finite", lambda x: (x > 0) & (x < math.inf))
 NON_NEGATIVE: Rule = ("non-negative and finite", lambda x: (x >= 0) & (x < math.inf))
@@ -28,9 +30,9 @@ def between(low: float, high: float) -> Rule:
 
 def array(name: str, value: object, rule: Rule | None = FINITE, *, max_size: float = math.inf) -> Array:
     """Return `value` as a float64 array whose entries all obey `rule`. It may share memory with `value`."""
-    size = value.size if isinstance(value, np.ndarray) else len(value) if isinstance(value, Sequence) else 1
-    if size > max_size:
-        raise ValueError(f"{name} must have at most {max_size:,} entries, got {size:,}")
+    count = value.size if isinstance(value, np.ndarray) else len(value) if isinstance(value, Sequence) else 1
+    if count > max_size:
+        raise ValueError(f"{name} must have at most {max_size:,} entries, got {count:,}")
     if hasattr(value, "detach"):  # a torch tensor, which may record gradients or live on a GPU
         value = value.detach().cpu()
     try:
@@ -70,6 +72,12 @@ def integer(name: str, value: object, minimum: int = 1, maximum: float = math.in
     if not (minimum <= number <= maximum and number != math.inf and number == int(number)):
         raise ValueError(f"{name} must be {words}, got {value}")
     return int(number)
+
+
+def size(what: str, count: int, limit: int = MAX_ENTRIES) -> None:
+    """Refuse a request if `count`, the product that `what` names, is past `limit`."""
+    if count > limit:
+        raise ValueError(f"{what} must be at most {limit:,}, got {count:,}")
 
 
 def choice(name: str, value: object, choices: Collection[str]) -> str:

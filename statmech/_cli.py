@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from statmech import _checks as check
+from statmech import _checks
 from statmech._activations import (
     GELU,
     PARAMETERS,
@@ -29,10 +29,10 @@ from statmech._activations import (
 )
 from statmech._branches import BRANCHES
 from statmech._committee import APPROXIMATIONS, MAX_POINTS, SoftCommittee
+from statmech._committee_results import LearningCurve, Transition
 from statmech._diagram import PhaseDiagram
 from statmech._files import PathLike, csv_bytes, write_all
 from statmech._phase_diagram import MAX_CELLS, phase_diagram
-from statmech._results import LearningCurve, Transition
 from statmech._roots import ConvergenceError
 
 _FAMILIES: dict[str, type[BuiltIn]] = {
@@ -72,8 +72,10 @@ def _grid(text: str) -> Any:
             return np.array(text.split(","), dtype=float) if "," in text else float(text)
         low, high, count, *spacing = text.lower().split(":")
         space: Any = {(): np.linspace, ("log",): np.geomspace}[tuple(spacing)]
-        ends = check.array("its ends", [float(low), float(high)], check.POSITIVE if spacing else check.FINITE)
-        return space(ends[0], ends[1], check.integer("its count", float(count), 1, MAX_CELLS))
+        ends = _checks.array(
+            "its ends", [float(low), float(high)], _checks.POSITIVE if spacing else _checks.FINITE
+        )
+        return space(ends[0], ends[1], _checks.integer("its count", float(count), 1, MAX_CELLS))
     except (ValueError, KeyError) as error:
         reason = f" ({error})" if str(error).startswith("its") else ""
         forms = "a number, a list A,B,C, or a range LOW:HIGH:COUNT[:log]"
@@ -142,7 +144,7 @@ def _picture_format(path: str) -> str:
     from matplotlib.backend_bases import FigureCanvasBase
 
     formats = sorted(set(FigureCanvasBase.get_supported_filetypes()) - {"pgf"})  # pgf would need LaTeX
-    return check.choice("the ending of --plot", Path(path).suffix[1:].lower() or "png", formats)
+    return _checks.choice("the ending of --plot", Path(path).suffix[1:].lower() or "png", formats)
 
 
 def _write(result: LearningCurve | PhaseDiagram, options: argparse.Namespace) -> None:
@@ -186,10 +188,10 @@ def _run(options: argparse.Namespace) -> str:
         return _json(transition, options.dps) if options.json else str(transition)
     transition = machine.transition()
     default = 3 * transition.alpha_c if transition.alpha_c < math.inf else 20
-    alpha_max = check.scalar(
-        "--alpha-max", default if options.alpha_max is None else options.alpha_max, check.POSITIVE
+    alpha_max = _checks.scalar(
+        "--alpha-max", default if options.alpha_max is None else options.alpha_max, _checks.POSITIVE
     )
-    alpha = np.linspace(0, alpha_max, check.integer("--points", options.points, 2, MAX_POINTS))
+    alpha = np.linspace(0, alpha_max, _checks.integer("--points", options.points, 2, MAX_POINTS))
     _write(machine.learning_curve(alpha, options.branch), options)
     return str(transition)
 

@@ -12,24 +12,24 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from statmech import _ansatz as ansatz
-from statmech import _checks as check
+from statmech import _checks
 from statmech._activation import Activation, check_activation
 from statmech._ansatz import State
 from statmech._branches import BRANCHES, Branches, make_model
 from statmech._checks import Array
+from statmech._committee_results import LearningCurve, Transition
 from statmech._model import annealed_energy
 from statmech._modes import count_unstable
 from statmech._numbers import FLOATS, Digits, may_underflow
 from statmech._replica import Replica
-from statmech._results import LearningCurve, Transition
 from statmech._transition import Landmarks, polish
 
 APPROXIMATIONS = ("annealed", "replica")
-WIDTH: check.Rule = (
+WIDTH: _checks.Rule = (
     "an integer from 1 to 1e9, or inf",
     lambda K: (K == math.inf) | ((K >= 1) & (K <= 1e9) & (K == np.floor(K))),
 )
-BETA = check.between(0, 1000)
+BETA = _checks.between(0, 1000)
 MAX_POINTS = 50_000_000
 _CHUNK = 4096  # α at a time: the solver's arrays then stay in the cache
 _ROUNDING = 1e-12  # how far outside the possible overlaps rounding may put a real network
@@ -38,7 +38,7 @@ _ROUNDING = 1e-12  # how far outside the possible overlaps rounding may put a re
 def check_temperature(K: Any, beta: Any, approximation: str | None) -> None:
     """Refuse combinations for which there is no theory."""
     if approximation is not None:
-        check.choice("approximation", approximation, APPROXIMATIONS)
+        _checks.choice("approximation", approximation, APPROXIMATIONS)
     elif np.any(beta > 0):
         raise ValueError("beta > 0 needs an approximation: 'annealed' (any K) or 'replica' (K = inf)")
     if approximation == "replica" and np.any(K != math.inf):
@@ -86,7 +86,7 @@ class SoftCommittee:
 
     def __post_init__(self) -> None:
         check_activation("g", self.g)._check_solvable()
-        K, beta = check.scalar("K", self.K, WIDTH), check.scalar("beta", self.beta, BETA)
+        K, beta = _checks.scalar("K", self.K, WIDTH), _checks.scalar("beta", self.beta, BETA)
         check_temperature(K, beta, self.approximation)
         vars(self).update(K=K if K == math.inf else int(K), beta=beta)
 
@@ -112,7 +112,7 @@ class SoftCommittee:
             have a closed-form kernel; its parameters count as the doubles that they are.
         """
         if dps is not None:
-            return Transition(*self._precise_transition(check.integer("dps", dps, 1, 1000))[:6], self, dps)
+            return Transition(*self._precise_transition(_checks.integer("dps", dps, 1, 1000))[:6], self, dps)
         with np.errstate(all="ignore"):
             return Transition(*self._branches.transition[:6], self)
 
@@ -145,7 +145,7 @@ class SoftCommittee:
         LearningCurve
             NaN where the branch has no state.
         """
-        check.choice("branch", branch, BRANCHES)
+        _checks.choice("branch", branch, BRANCHES)
         alpha = self._check_alpha(alpha).copy()
 
         def columns(alpha: Array) -> Array:
@@ -176,7 +176,7 @@ class SoftCommittee:
         if self.K == 1:
             raise ValueError("alpha_at needs K >= 2: a single unit has no R - S")
         bound = 1 / math.sqrt(1 - 1 / self.K)
-        Delta = check.array("Delta", Delta, check.between(-bound, bound), max_size=MAX_POINTS)
+        Delta = _checks.array("Delta", Delta, _checks.between(-bound, bound), max_size=MAX_POINTS)
         return _in_chunks(self._branches.alpha_at, Delta)[()]
 
     def unstable_modes(self, alpha: ArrayLike, branch: str = "equilibrium") -> Any:
@@ -191,7 +191,7 @@ class SoftCommittee:
         >>> print(sm.SoftCommittee(sm.GELU(), K=5).unstable_modes(8, "antispecialized"))
         6
         """
-        check.choice("branch", branch, BRANCHES)
+        _checks.choice("branch", branch, BRANCHES)
         if self.K == math.inf:
             raise ValueError("unstable_modes needs a finite K: at K = inf the counts are 0 or infinite")
 
@@ -228,11 +228,11 @@ class SoftCommittee:
     @may_underflow
     def free_energy(self, alpha: ArrayLike, R: ArrayLike, S: ArrayLike = 0, C: ArrayLike = 0) -> Any:
         """βf/K, which at high temperature is α ε_g − s/K. For a replica it is the maximum over q."""
-        alpha, R, S, C = check.broadcast(
+        alpha, R, S, C = _checks.broadcast(
             alpha=self._check_alpha(alpha),
-            R=check.array("R", R),
-            S=check.array("S", S),
-            C=check.array("C", C),
+            R=_checks.array("R", R),
+            S=_checks.array("S", S),
+            C=_checks.array("C", C),
         )
         eps, model = self.generalization_error(R, S, C), self._branches.model
         if isinstance(model, Replica):
@@ -242,18 +242,20 @@ class SoftCommittee:
         return alpha * annealed_energy(FLOATS, self.beta, eps) - self.entropy(R, S, C)
 
     def _check_alpha(self, alpha: ArrayLike) -> Array:
-        alpha = check.array("alpha", alpha, check.NON_NEGATIVE, max_size=MAX_POINTS)
+        alpha = _checks.array("alpha", alpha, _checks.NON_NEGATIVE, max_size=MAX_POINTS)
         limit = 1e12 / self._branches.kernel.variance
-        return check.array("alpha", alpha, (f"at most {limit:.3g} for this activation", lambda x: x <= limit))
+        return _checks.array(
+            "alpha", alpha, (f"at most {limit:.3g} for this activation", lambda x: x <= limit)
+        )
 
     def _overlaps(self, R: ArrayLike, S: ArrayLike, C: ArrayLike) -> tuple[Array, ...]:
         """R, S, C, a, b and 1 − u, if some network has these overlaps."""
-        unit: check.Rule = ("an overlap, in [-1, 1]", lambda x: np.abs(x) <= 1 + _ROUNDING)
-        given = {name: check.array(name, x, unit) for name, x in (("R", R), ("S", S), ("C", C))}
-        R, S, C = (np.clip(x, -1, 1) for x in check.broadcast(**given))
+        unit: _checks.Rule = ("an overlap, in [-1, 1]", lambda x: np.abs(x) <= 1 + _ROUNDING)
+        given = {name: _checks.array(name, x, unit) for name, x in (("R", R), ("S", S), ("C", C))}
+        R, S, C = (np.clip(x, -1, 1) for x in _checks.broadcast(**given))
         if self.K == math.inf:
             for name in "SC":
-                check.array(name, given[name], ("0 at K = inf", lambda x: x == 0))
+                _checks.array(name, given[name], ("0 at K = inf", lambda x: x == 0))
         others = self.K - 1 if self.K < math.inf else 0
         if not others:
             S, C = 0 * S, 0 * C
@@ -294,6 +296,6 @@ def gelu_alpha_c(gamma: ArrayLike) -> Any:
     >>> print(f"{sm.gelu_alpha_c(1):.6f}")
     5.585054
     """
-    gamma = check.array("gamma", gamma, ("positive", lambda x: x > 0))
+    gamma = _checks.array("gamma", gamma, ("positive", lambda x: x > 0))
     with np.errstate(over="ignore", divide="ignore"):
         return 2 * math.pi * (1 + 1 / gamma**2) / (1 + 1 / (1 + gamma**2)) ** 2

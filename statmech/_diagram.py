@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from statmech import _checks as check
+from statmech import _checks
 from statmech._checks import Array
+from statmech._committee_results import TRANSITION_FIELDS
 from statmech._display import axes, table
-from statmech._results import TRANSITION_FIELDS, Result
+from statmech._result import Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,7 +30,7 @@ _SYMBOLS = {"gamma": r"$\gamma$", "delta": r"$\delta$", "beta": r"$\beta$", "K":
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class PhaseDiagram(Result):
+class PhaseDiagram(Table):
     """Transitions over a grid.
 
     Attributes
@@ -76,7 +77,7 @@ class PhaseDiagram(Result):
         **line_options
             Passed to `Axes.plot`, or for a map to `Axes.pcolormesh`.
         """
-        check.choice("y", y, _LABELS)
+        _checks.choice("y", y, _LABELS)
         if len(self.axes) not in (1, 2):
             raise ValueError(
                 f"a plot needs one or two axes, but this diagram has {len(self.axes)}; see to_dict()"

@@ -1,4 +1,4 @@
-"""How the results of all three packages show themselves: tables, axes and progress bars."""
+"""How the results of all three packages show themselves: tables, axes, lines and progress bars."""
 
 from __future__ import annotations
 
@@ -32,6 +32,22 @@ def axes(ax: Axes | None, xlabel: str, ylabel: str) -> Axes:
         _, ax = plt.subplots(layout="constrained")
     ax.set(xlabel=xlabel, ylabel=ylabel)
     return ax
+
+
+def draw(ax: Axes | None, x: Any, y: Any, xlabel: str, ylabel: str, line_options: dict[str, Any]) -> Axes:
+    """Draw one line on `ax`, or in a new figure. A lone point gets a marker, or it would not show."""
+    ax = axes(ax, xlabel, ylabel)
+    marker: dict[str, Any] = {"marker": "o"} if np.size(x) == 1 else {}
+    ax.plot(x, y, **(marker | line_options))
+    return ax
+
+
+def spelled_out(line_options: dict[str, Any]) -> dict[str, Any]:
+    """A user's options under their full names, so that `ls` overrides a default `linestyle`."""
+    from matplotlib.cbook import normalize_kwargs
+    from matplotlib.lines import Line2D
+
+    return normalize_kwargs(line_options, Line2D)
 
 
 def progress_bar(

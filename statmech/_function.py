@@ -14,7 +14,7 @@ import numpy as np
 from numpy.polynomial import chebyshev
 from numpy.typing import ArrayLike
 
-from statmech import _checks as check
+from statmech import _checks
 from statmech._activation import Activation
 from statmech._checks import Array
 from statmech._quadrature import Function, chebyshev_rule, inside
@@ -74,7 +74,7 @@ class FunctionActivation(Activation):
     """See `Activation.from_function`."""
 
     def __init__(self, f: Callable[[Any], Any], kinks: ArrayLike, name: str | None) -> None:
-        self._kinks = tuple(np.unique(check.array("kinks", kinks)).tolist())
+        self._kinks = tuple(np.unique(_checks.array("kinks", kinks)).tolist())
         self._f = _vectorize(f)
         self._name = name or f"from_function({getattr(f, '__name__', None) or repr(f)})"
         x = np.linspace(-14, 14, 562)

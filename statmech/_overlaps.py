@@ -7,7 +7,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statmech import _checks as check
+from statmech import _checks
 from statmech._activation import Activation, check_activation, correlation
 from statmech._checks import Array, Indices
 from statmech._numbers import may_underflow
@@ -59,7 +59,7 @@ def error_from_overlaps(
     """
     student = check_activation("student", student)
     teacher = student if teacher is None else check_activation("teacher", teacher)
-    R = check.array("R", R, max_size=MAX_UNITS**2)
+    R = _checks.array("R", R, max_size=MAX_UNITS**2)
     if R.ndim != 2 or not all(1 <= size <= MAX_UNITS for size in R.shape):
         raise ValueError(f"R must be a K x M matrix with K and M from 1 to {MAX_UNITS}, got shape {R.shape}")
     K, M = R.shape
@@ -80,10 +80,10 @@ def error_from_overlaps(
 
 
 def _gram(name: str, matrix: ArrayLike, size: int) -> Array:
-    matrix = check.array(name, matrix, max_size=MAX_UNITS**2)
+    matrix = _checks.array(name, matrix, max_size=MAX_UNITS**2)
     if matrix.shape != (size, size):
         raise ValueError(f"{name} must have shape {(size, size)} to match R, got {matrix.shape}")
-    norms = np.sqrt(check.array(f"the diagonal of {name}", np.diag(matrix), check.NON_NEGATIVE))
+    norms = np.sqrt(_checks.array(f"the diagonal of {name}", np.diag(matrix), _checks.NON_NEGATIVE))
     if np.any(np.abs(matrix - matrix.T) > _ROUNDING * np.outer(norms, norms)):
         raise ValueError(f"{name} must be symmetric")
     matrix = (matrix + matrix.T) / 2

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statmech import _checks as check
+from statmech import _checks
 from statmech._activation import Activation, check_activation
 from statmech._activations import PARAMETERS, SOLVABLE_GAMMA, BuiltIn, ClosedForm
 from statmech._branches import make_model
@@ -72,8 +72,7 @@ def phase_diagram(
     check_temperature(given["K"], given.get("beta", 0), approximation)
     axes = {name: values.copy() for name, values in given.items() if values.ndim}
     shape = tuple(values.size for values in axes.values())
-    if math.prod(shape) > MAX_CELLS:
-        raise ValueError(f"the grid must have at most {MAX_CELLS:,} cells, got {math.prod(shape):,}")
+    _checks.size("the number of cells", math.prod(shape), MAX_CELLS)
 
     grid = (
         {"beta": np.zeros(())}
@@ -122,7 +121,7 @@ def _checked(family: Any, parameters: dict[str, ArrayLike]) -> dict[str, Array]:
         rules |= PARAMETERS | {"gamma": SOLVABLE_GAMMA}
     given = {}
     for name, values in parameters.items():
-        given[name] = check.array(name, values, rules.get(name, check.FINITE), max_size=MAX_CELLS)
+        given[name] = _checks.array(name, values, rules.get(name, _checks.FINITE), max_size=MAX_CELLS)
         if given[name].ndim > 1 or not given[name].size:
             raise ValueError(
                 f"{name} must be a number or a non-empty 1-D array, got shape {given[name].shape}"

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from statmech._checks import Array
-from statmech._display import axes
+from statmech._display import axes, spelled_out
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from statmech._committee import SoftCommittee
-    from statmech._results import LearningCurve
+    from statmech._committee_results import LearningCurve
 
 ALPHA_LABEL = r"size of the data set $\alpha$"
 LABELS = {
@@ -31,9 +31,6 @@ _LEAP = 0.02  # a change in the overlaps that is a jump, if it survives bisectio
 
 def plot_curve(curve: LearningCurve, y: str, ax: Axes | None, line_options: dict[str, Any]) -> Axes:
     """See `LearningCurve.plot`."""
-    from matplotlib import cbook
-    from matplotlib.lines import Line2D
-
     machine, branch, alpha = curve.machine, curve.branch, np.unique(curve.alpha)
     if not alpha.size:
         raise ValueError("the curve must have at least one alpha to be plotted")
@@ -52,7 +49,7 @@ def plot_curve(curve: LearningCurve, y: str, ax: Axes | None, line_options: dict
     ax = axes(ax, ALPHA_LABEL, LABELS[y])
     options: dict[str, Any] = {"label": str(machine) if branch == "equilibrium" else f"{machine}, {branch}"}
     options |= {"marker": "o"} if alpha.size == 1 else {}
-    options |= cbook.normalize_kwargs(line_options, Line2D)
+    options |= spelled_out(line_options)
     for style, x, values in lines:
         own: dict[str, Any] = (
             {"linestyle": style} | options if style == "-" else options | {"linestyle": style}

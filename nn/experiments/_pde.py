@@ -116,7 +116,7 @@ def tabulate(name: str, profile: Profile, *coordinates: Array) -> Array:
             except (RuntimeError, TypeError) as error:
                 arguments = "x" if len(coordinates) == 1 else "x and t"
                 raise TypeError(f"{name} must be a function of arrays of {arguments} ({error})") from error
-    result = _checks.array(name, values.detach().cpu() if isinstance(values, Tensor) else values)
+    result = _checks.array(name, values)
     if result.shape not in ((), coordinates[0].shape):
         raise ValueError(f"{name} must give one value per point, {coordinates[0].shape}, got {result.shape}")
     return np.broadcast_to(result, coordinates[0].shape).copy()
@@ -157,5 +157,4 @@ def _inside(name: str, value: object, ends: tuple[float, float]) -> Array:
     slack = 1e-7 * max(map(abs, ends))
     words, _ = _checks.between(*ends)
     _, test = _checks.between(ends[0] - slack, ends[1] + slack)
-    raw = value.detach().cpu() if isinstance(value, Tensor) else value
-    return np.clip(_checks.array(name, raw, (words, test)), *ends)
+    return np.clip(_checks.array(name, value, (words, test)), *ends)

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fixedpoint._result import Result
 from statmech import _checks, _display
 from statmech._checks import Array
+from statmech._result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -111,10 +111,7 @@ def simulate(
     if not alpha.size:
         raise ValueError("alpha must have at least one entry")
     total = alpha.size * repeats * (burn_in + samples)
-    if total > MAX_SAMPLES:
-        raise ValueError(
-            f"alpha.size * repeats * (burn_in + samples) must be at most {MAX_SAMPLES:,}, got {total:,}"
-        )
+    _checks.size("alpha.size * repeats * (burn_in + samples)", total, MAX_SAMPLES)
     P = _count_examples(alpha, K, N, beta)
 
     observer = Observer(machine.g, K, N)
@@ -191,8 +188,7 @@ def _check_network(machine: SoftCommittee, N: int) -> tuple[int, int]:
     K, N = int(machine.K), _checks.integer("N", N, 2)
     if K > N:
         raise ValueError(f"N must be at least K for an orthonormal teacher, got N = {N} and K = {K}")
-    if K * N > MAX_WEIGHTS:
-        raise ValueError(f"K * N must be at most {MAX_WEIGHTS:,}, got {K * N:,}")
+    _checks.size("K * N", K * N, MAX_WEIGHTS)
     return K, N
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from statmech import SoftCommittee, _checks, _display
 from statmech._checks import Array
 from statmech._plots import ALPHA_LABEL, LABELS
-from statmech._results import Result
+from statmech._result import Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,7 +21,7 @@ _LABELS = LABELS | {"eps_t": r"training error $\epsilon_t$"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Simulation(Result):
+class Simulation(Table):
     """Averages over students sampled from exp(−βE). Each array has the shape of `alpha`.
 
     Attributes
@@ -126,9 +126,6 @@ class Simulation(Result):
         **line_options
             Passed to `Axes.errorbar`, such as `color`, `marker` and `label`.
         """
-        from matplotlib import cbook
-        from matplotlib.lines import Line2D
-
         _checks.choice("y", y, MEASURED)
         data = self.to_dict()
         order = np.argsort(data["alpha"])
@@ -141,7 +138,7 @@ class Simulation(Result):
             "capsize": 2,
             "label": self._setting(),
         }
-        options |= cbook.normalize_kwargs(line_options, Line2D)
+        options |= _display.spelled_out(line_options)
         points = ax.errorbar(alpha, values, errors, **options).lines[0]  # type: ignore[arg-type]
         if hollow.any():
             ax.plot(

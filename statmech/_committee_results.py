@@ -1,18 +1,18 @@
-"""What the solvers return."""
+"""What a machine returns: its transition and its learning curves."""
 
 from __future__ import annotations
 
 import math
-from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from statmech import _checks as check
+from statmech import _checks
 from statmech._display import table
 from statmech._files import PathLike, csv_bytes, write_all
 from statmech._plots import LABELS, plot_curve
+from statmech._result import Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,25 +22,8 @@ if TYPE_CHECKING:
 TRANSITION_FIELDS = ("alpha_s", "alpha_c", "alpha_d", "jump", "continuous", "onset_slope")
 
 
-class Result(ABC):
-    """Frozen numbers that make a table."""
-
-    def __post_init__(self) -> None:
-        for value in vars(self).values():
-            if isinstance(value, np.ndarray):
-                value.flags.writeable = False
-
-    @abstractmethod
-    def to_dict(self) -> dict[str, Any]:
-        """The numbers by name."""
-
-    def to_csv(self, path: PathLike) -> None:
-        """Write `to_dict()` as a table, with every digit. If that fails, an existing file stays whole."""
-        write_all({path: csv_bytes(self.to_dict())})
-
-
 @dataclass(frozen=True, repr=False)
-class Transition(Result):
+class Transition(Table):
     """The specialization transition of a machine.
 
     Attributes
@@ -125,7 +108,7 @@ class Transition(Result):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class LearningCurve(Result):
+class LearningCurve(Table):
     """States against the size of the data set. Each array has the shape of `alpha`.
 
     Attributes
@@ -186,5 +169,5 @@ class LearningCurve(Result):
         **line_options
             Passed to `Axes.plot`, such as `color` and `label`.
         """
-        check.choice("y", y, [name for name in LABELS if getattr(self, name) is not None])
+        _checks.choice("y", y, [name for name in LABELS if getattr(self, name) is not None])
         return plot_curve(self, y, ax, line_options)
