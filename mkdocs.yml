@@ -5,9 +5,10 @@ use_directory_urls: false
 exclude_docs: redraw.py
 
 theme:
-  name: material
-  font: false
-  features: [navigation.sections, content.code.copy]
+  name: readthedocs
+  highlightjs: false
+
+extra_css: [style.css]
 
 validation:
   omitted_files: warn
@@ -15,6 +16,7 @@ validation:
   unrecognized_links: warn
 
 markdown_extensions:
+  - pymdownx.highlight: { noclasses: true }
   - pymdownx.superfences
   - toc: { permalink: true }
 
@@ -32,13 +34,16 @@ plugins:
             show_source: false
             show_root_heading: true
             show_root_full_path: false
-            separate_signature: false
+            merge_init_into_class: true
+            filters: ["!^_", "^__call__$"]
+            preload_modules: [statmech]
+            inherited_members: [to_csv, to_dict]
 
 nav:
-  - index.md
+  - Overview: index.md
   - tutorial.md
   - Soft committee machines: [committees.md, theory.md, simulation.md]
   - Deep tanh networks: [fixedpoint.md, initializers.md, experiments.md]
   - Evidence: [claims.md, limits.md, speed.md]
   - API: [api/statmech.md, api/fixedpoint.md, api/nn.md, api/experiments.md]
-  - architecture.md
+  - Project: [architecture.md]
