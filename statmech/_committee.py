@@ -54,12 +54,13 @@ class SoftCommittee:
     Parameters
     ----------
     g : Activation
+        Of the student and of the teacher.
     K : int or math.inf
         The number of hidden units, at most 10⁹. `math.inf` is the wide limit, with K ≪ N.
     beta : float
         The inverse temperature, at most 1000. The default, 0, is the limit of high temperature.
-    approximation : {"annealed", "replica"}, optional
-        Needed if `beta` > 0. "replica" is replica symmetric, and needs K = ∞.
+    approximation : str, optional
+        "annealed", or "replica" (replica symmetric, for K = ∞). One is needed if `beta` > 0.
 
     Notes
     -----

@@ -45,7 +45,7 @@ def phase_diagram(
         arguments. An activation itself serves where only K and `beta` vary.
     K : int or array_like
         Required, by position or by name.
-    approximation : {"annealed", "replica"}, optional
+    approximation : str, optional
         As for `SoftCommittee`.
     progress : bool
         Show a bar once the work has taken two seconds.
