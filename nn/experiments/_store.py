@@ -43,8 +43,8 @@ class Store:
         for k, function in functions.items():
             saved = function["digests"]
             # Entries of a dict may come and go. Any other new name comes with new code, or a new kind.
-            shared = (saved.keys() & self.digests.keys()) - ignored
-            changed = sorted(name for name in shared if saved[name] != self.digests[name])
+            shared = (saved.keys() & self.digests.keys()) - ignored | {"run"}
+            changed = sorted(name for name in shared if saved.get(name) != self.digests[name])
             if changed and not accept_changes:
                 raise ValueError(
                     f"store must hold runs of this function, but {self._path(k)} was made by a different one "
