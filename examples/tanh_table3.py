@@ -81,7 +81,8 @@ if __name__ == "__main__":
         for scheme, by_seed in runs[equation, widths[0], depths[-1]].items():
             median = sorted(by_seed, key=lambda run: run.loss)[seeds // 2]
             median.plot("history", ax=row[0], label=scheme)
-            median.plot("solution", t=1, ax=row[1], label=scheme)
-            median.plot("error", ax=row[2], label=scheme)
-        row[1].set_title(f"{equation}, {depths[-1]} × {widths[0]}, the run of median loss")
+            median.plot("solution", t=1, ax=row[1]).get_legend().remove()
+            median.plot("error", ax=row[2])
+        row[0].set_title(f"{equation}, {depths[-1]} × {widths[0]}, run of median loss")
+        row[1].set_title("t = 1, with the reference dotted")
     save(figure, options, "tanh_table3")

@@ -16,7 +16,7 @@ if __name__ == "__main__":
         for (width, result), (top, bottom) in zip(by_width.items(), panels.T, strict=True):
             result.plot("accuracy", ax=top).set_title(f"{dataset}, 20 × {width}")
             result.plot("loss", ax=bottom)
-        for ax in panels.flat[1:]:
+        for ax in panels.flat[:-1]:
             ax.get_legend().remove()
         number = 5 + DATASETS.index(dataset) if dataset in DATASETS else "5to7"
         save(figure, options, f"tanh_figure{number}")
