@@ -69,12 +69,14 @@ def time_sample_gains() -> None:
 def time_propagate() -> None:
     for width in (16, 32, 128):
         x = np.random.default_rng(0).standard_normal((3000, width))
-        job = partial(fp.propagate, x, [width] * 10_000, rng=0)
+        job = partial(fp.propagate, x, [width] * 10_000, rng=0, progress=False)
         ours, bare = best_times(job, partial(bare_loop, x, 10_000), repeats=2 if width < 128 else 1)
         detail = f"{ours:.1f} s against {bare:.1f} s"
         report(f"propagate, width {width}: time over a bare loop", ours / bare, detail, at_most=1.5)
     x = np.random.default_rng(0).standard_normal((3000, 32))
-    shallow, deep = (peak_bytes(partial(fp.propagate, x, [32] * depth)) for depth in (1000, 10_000))
+    shallow, deep = (
+        peak_bytes(partial(fp.propagate, x, [32] * depth, progress=False)) for depth in (1000, 10_000)
+    )
     detail = f"{deep / 1e6:.1f} MB against {shallow / 1e6:.1f} MB"
     report("propagate: peak memory at 10,000 layers over 1,000", deep / shallow, detail, at_most=1.1)
 

@@ -47,9 +47,8 @@ def nested_autograd(model, interior, edges):
     (u_xx,) = torch.autograd.grad(u_x.sum(), x, create_graph=True)
     start, ends = edges.chunk(2)
     loss = (u_t + u * u_x - 0.01 * u_xx).square().mean()
-    loss += (model(start)[:, 0] + torch.sin(np.pi * start[:, 0])).square().mean() + model(
-        ends
-    ).square().mean()
+    loss += (model(start)[:, 0] + torch.sin(np.pi * start[:, 0])).square().mean()
+    loss += model(ends).square().mean()
     loss.backward(inputs=list(model.parameters()))
 
 

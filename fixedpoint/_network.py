@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -52,19 +52,23 @@ class Network:
         self._weights = weights([fan_in, *sizes], scheme, noise=noise, rng=rng)
         self.depth = len(sizes)
 
-    def layers(self, progress: bool) -> Iterator[Layer]:
-        """Run the layers in turn."""
+    def layers(self, watched: Container[int], progress: bool) -> Iterator[Layer]:
+        """Run all the layers in turn, and yield those whose number, counted from 1, is `watched`."""
         x = self._inputs
-        for W in _display.progress_bar(self._weights, "layers", show=progress, total=self.depth):
+        bar = _display.progress_bar(self._weights, "layers", show=progress, total=self.depth)
+        for number, W in enumerate(bar, start=1):
+            before = x
             with np.errstate(all="ignore"):
-                preactivation = W @ x
-                layer = Layer(x, preactivation, np.tanh(preactivation))
-            # Past the first layer |x| <= 1, and nothing can overflow.
-            if x is self._inputs and not np.isfinite(preactivation).all():
-                raise ValueError("inputs must be small enough for the first layer not to overflow")
-            x = layer.after
+                preactivation = W @ before
+                # Past the first layer |x| <= 1, and nothing can overflow.
+                if number == 1 and not np.isfinite(preactivation).all():
+                    raise ValueError("inputs must be small enough for the first layer not to overflow")
+                # In place where nobody looks: a third array would push the other two out of the cache.
+                x = np.tanh(preactivation, out=None if number in watched else preactivation)
             _flush_subnormal(x)
-            yield layer
+            if number in watched:
+                yield Layer(before, preactivation, x)
+            del before, preactivation
 
 
 def _flush_subnormal(x: Array) -> None:

@@ -133,13 +133,11 @@ def propagate(
     """
     network = Network(inputs, widths, scheme, noise, rng)
     recorded = _recorded_layers(record, network.depth)
-    row_of = {int(number): row for row, number in enumerate(recorded)}
     columns = {name: np.empty(len(recorded)) for name in _LABELS}
     with np.errstate(under="ignore"):
-        for number, layer in enumerate(network.layers(progress), start=1):
-            if number in row_of:
-                for name, value in _summarize(layer).items():
-                    columns[name][row_of[number]] = value
+        for row, summary in enumerate(map(_summarize, network.layers(set(recorded.tolist()), progress))):
+            for name, value in summary.items():
+                columns[name][row] = value
     return Propagation(layer=recorded, **columns)
 
 

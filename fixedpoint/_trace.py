@@ -127,10 +127,9 @@ def trace_gains(
 
     tally = _Tally()
     saturation = 0.0
-    for number, layer in enumerate(network.layers(progress), start=1):
-        if number > burn_in:
-            tally.add(layer.preactivation, layer.sources())
-            saturation += layer.saturation()
+    for layer in network.layers(range(burn_in + 1, network.depth + 1), progress):
+        tally.add(layer.preactivation, layer.sources())
+        saturation += layer.saturation()
     if not tally.gains:
         raise ValueError("inputs must leave some unit nonzero after burn_in: a zero signal has no gains")
 

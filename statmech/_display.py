@@ -56,4 +56,4 @@ def progress_bar(
     """A tqdm bar over `steps` that appears only once the work has taken two seconds."""
     from tqdm import tqdm
 
-    return tqdm(steps, desc=label, total=total, delay=2, leave=False, disable=not show)
+    return tqdm(steps, desc=label, total=total, delay=2, mininterval=0.5, leave=False, disable=not show)

@@ -83,6 +83,8 @@ class ArcsineKernel(Kernel):
         self.total = self.n(1)
 
     def take(self, cells: Any) -> Self:
+        if isinstance(self.total, float):  # a single kernel
+            return self
         chosen = copy.copy(self)
         vars(chosen).update({key: value[cells] for key, value in vars(self).items() if np.ndim(value)})
         return chosen

@@ -203,7 +203,7 @@ class Committee(Model):
         return u * first_C - v * kernel.slope + S * m - first, K * F_u, finish
 
     def symmetric(self, alpha: Number, near: State | None = None) -> State:
-        xp, beta, inner = self.xp, self.beta, near and near.inner
+        xp, beta, inner = self.xp, self.beta, near and near.Delta + self.K * near.S
         if not beta:
             return self._symmetric(alpha, inner)
 

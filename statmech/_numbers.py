@@ -31,7 +31,7 @@ class Floats:
     log1p: Any = np.log1p
     tanh: Any = np.tanh
     atan2: Any = np.arctan2
-    where: Any = staticmethod(np.where)
+    where: Any = staticmethod(lambda *arguments: np.where(*arguments)[()])  # a scalar stays a fast scalar
     root: Any = staticmethod(bracketed_newton)
     tiny: Number = 1e-40
     """Keeps a vanishing denominator from zero; its seventh power still is a double."""

@@ -68,7 +68,7 @@ class Replica(Wide):
         return state._replace(unstable=0.0, slope=xp.where(exists, self.side * room * slope, math.nan))
 
     def symmetric(self, alpha: Number, near: State | None = None) -> State:
-        if near is None:
+        if near is None or np.ndim(alpha):
             return self.maximize(alpha, np.zeros_like(alpha))
         eps = self.kernel.total
         z, _ = self.xp.root(partial(self._descent, alpha, 0, 1, eps), near.inner, 0, 1)

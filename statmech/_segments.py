@@ -24,8 +24,23 @@ def turn(
         # Where α is infinite the slope is NaN, and that is before a minimum or after a maximum.
         return model.xp.where(state.slope == state.slope, sign * state.slope, -sign * np.inf), None, state
 
-    t, state = model.xp.root(slope, t, low, high, last_step=1e-8)
+    t, state = model.xp.root(slope, t, low, high, last_step=1e-6)
     return t, state
+
+
+def _cubic(x: Array, xs: Array, ys: Array) -> Array:
+    """Interpolate through the four nearest points, or linearly where the table is too rough for that."""
+    line = np.interp(x, xs, ys)
+    if xs.size < 4:
+        return line
+    differences = [ys]
+    for order in (1, 2, 3):
+        differences.append(np.diff(differences[-1]) / (xs[order:] - xs[:-order]))
+    first = np.clip(np.searchsorted(xs, x) - 2, 0, xs.size - 4)
+    cubic = differences[3][first]
+    for order in (2, 1, 0):
+        cubic = differences[order][first] + (x - xs[first + order]) * cubic
+    return np.where(np.abs(cubic - line) < 0.1 * np.abs(ys[first + 2] - ys[first + 1]), cubic, line)
 
 
 class Segments:
@@ -69,13 +84,11 @@ class Segments:
         guess = low + np.where((share > 0) & (share < 1), share, 0.5) * (high - low)
         return turn(self.model.take(cell), sign, guess, low, high, self.guess(cell, guess))
 
-    def guess(self, cell: Any, t: Array) -> Array:
+    def guess(self, cell: Any, t: Number) -> Number:
         """The `inner` of the states at t, interpolated from the table."""
         node = np.minimum(np.searchsorted(self._nodes, t, "right"), self._nodes.size - 1)
         share = (self._nodes[node] - t) / (self._nodes[node] - self._nodes[node - 1])
-        return np.asarray(
-            share * self._table.inner[cell, node - 1] + (1 - share) * self._table.inner[cell, node]
-        )
+        return share * self._table.inner[cell, node - 1] + (1 - share) * self._table.inner[cell, node]
 
     def lowest(self, alpha: Array) -> State:
         """Of a single machine's stable states at each α, the one with the lowest free energy."""
@@ -100,8 +113,8 @@ class Segments:
             """Nearly linear in t, even at a minimum of α(t)."""
             return np.asarray(np.sqrt(np.clip(np.log(alpha / min(start.alpha, 1e300)), 0, 1e3)))
 
-        guess = np.interp(straightened(target), straightened(known), t)
-        correction = 0.0
+        guess = np.clip(_cubic(straightened(target), straightened(known), t), low, high)
+        correction = _cubic(guess, self._nodes, self._table.inner[0]) - self.guess(0, guess)
 
         def excess(trial: Array) -> tuple[Array, Array, State]:
             nonlocal correction
@@ -110,7 +123,7 @@ class Segments:
             correction, ratio = state.inner - tabulated, target / state.alpha
             return 1 - ratio, ratio * state.slope, state
 
-        _, state = self.model.xp.root(excess, guess, low, high, last_step=1e-8, noise=5e-16, floor=1e-6)
+        _, state = self.model.xp.root(excess, guess, low, high, last_step=3e-8, noise=5e-16, floor=1e-6)
         # A curve that leaps between roots in S can pass an α without taking it.
         near = np.abs(1 - target / state.alpha) < 1e-9 * (1 + np.abs(state.slope))
         return State._replace(state, alpha=target).take(near).spread(inside[near], alpha.size)

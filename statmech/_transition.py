@@ -55,7 +55,7 @@ def locate(segments: Segments) -> Landmarks:
         found, lead = crossing(model.take(cell[strong]), guess, low[strong], high[strong], inner)
         t[strong] = np.where(lead > -1e-9, found, np.nan)
 
-    crosses = np.flatnonzero(np.isfinite(t))
+    crosses = np.flatnonzero(np.isfinite(t)) if t.size > 1 or np.isnan(t[0]) else 0  # scalars are faster
     state = model.take(cell[crosses]).broken(t[crosses], segments.guess(cell[crosses], t[crosses]))
     alpha = np.full(t.size, math.inf)
     between = np.clip(state.alpha, start.alpha[crosses], foot.alpha[cell[crosses]])  # rounding keeps no order
@@ -107,7 +107,7 @@ def _equal_areas(segments: Segments, cell: Indices, t_s: Array) -> Array:
     cell, t = np.repeat(cell, points.size), np.outer(2 * t_s, points).ravel()
     batch = segments.model.take(cell)
     state = batch.broken(t, segments.guess(cell, t))
-    integrand = (batch.symmetric(state.alpha).energy - state.energy) * state.alpha * state.slope
+    integrand = (batch.symmetric(state.alpha, state).energy - state.energy) * state.alpha * state.slope
     series = integrand.reshape(-1, points.size) @ to_coefficients
     integral = series @ _TO_INTEGRAL
 

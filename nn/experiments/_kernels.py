@@ -16,7 +16,7 @@ from torch import Tensor
 Step = Callable[[], object]
 
 # Up to here OpenBLAS stays on one thread, and so does not fight torch's threads for the cores.
-_SMALL_PRODUCT = 64 * 65 * 64
+SMALL_PRODUCT = 64 * 65 * 64
 
 
 def _numpy_can_view(tensor: Tensor) -> bool:
@@ -25,7 +25,7 @@ def _numpy_can_view(tensor: Tensor) -> bool:
 
 def product(a: Tensor, b: Tensor, out: Tensor) -> Step:
     """The step out = a @ b."""
-    if _numpy_can_view(out) and a.shape[-2] * a.shape[-1] * b.shape[-1] <= _SMALL_PRODUCT:
+    if _numpy_can_view(out) and a.shape[-2] * a.shape[-1] * b.shape[-1] <= SMALL_PRODUCT:
         return partial(np.matmul, a.numpy(), b.numpy(), out.numpy())
     return partial(torch.matmul, a, b, out=out)
 

@@ -15,11 +15,14 @@ literals in the loops, as those would promote float32 to float64.
 
 from __future__ import annotations
 
-import numba
+from functools import partial
+
 import numpy as np
 
+from fixedpoint._jit import kernel
 
-@numba.njit(cache=True, nogil=True)
+
+@partial(kernel, fused=False)
 def forward(z: np.ndarray, out: np.ndarray) -> None:
     """Fill in h_x, h_t and h_xx, given h in out[0]."""
     one = z.dtype.type(1)
@@ -35,7 +38,7 @@ def forward(z: np.ndarray, out: np.ndarray) -> None:
             )
 
 
-@numba.njit(cache=True, nogil=True)
+@partial(kernel, fused=False)
 def backward(gradients: np.ndarray, activations: np.ndarray) -> None:
     """Turn a, a_x, a_t and a_xx into b, b_x, b_t and b_xx, in place."""
     one, two = gradients.dtype.type(1), gradients.dtype.type(2)

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -12,6 +16,7 @@ from nn.experiments import _kernels
 from nn.experiments._autograd_derivatives import Term
 
 _CHANNELS = ("u", "u_x", "u_t", "u_xx")
+_MAX_LANES = 4  # each step takes the GIL, so more would mostly wait for it
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 
 
@@ -39,22 +44,26 @@ class TanhDerivatives:
             linear.weight.new_zeros(len(linear.weight), linear.weight.shape[1] + 1) for linear in self.linears
         ]
         size = len(_CHANNELS) * sum(layer.numel() for layer in self.layers)
-        self.gradient, self.total = self.layers[0].new_empty(2, size)
-        self.passes: dict[int, _Pass] = {}
+        self.total = self.layers[0].new_empty(size)
+        self.passes: dict[tuple[int, int], _Pass] = {}
+        self.user_code = threading.Lock()
 
     def chunks(self, points: Tensor) -> Sequence[Tensor]:
         """The collocation points in pieces: so small that a layer's work stays in the cache."""
         # Whole vector registers, but no power of two, which would put all rows in one set of the cache.
         return points.split(16 * (max(12, 896 // max(map(len, self.layers))) | 1))
 
-    def backward(self, terms: Iterable[Term]) -> list[Tensor]:
+    def backward(self, terms: Sequence[Term]) -> list[Tensor]:
         """Add the gradient of the terms to the parameters' `grad`, and return the value of each."""
         for layer, linear in zip(self.layers, self.linears, strict=True):
             layer[:, :-1] = linear.weight.detach()
             if linear.bias is not None:
                 layer[:, -1] = linear.bias.detach()
         self.total.zero_()
-        values = [self._add(term) for term in terms]
+        values, total = [], self.total.numpy()
+        for value, share in self._in_parallel(terms):  # in order, so that threads do not change the sum
+            values.append(value)
+            total += share
 
         parameters, gradients = [], []
         for linear, by_channel in zip(self.linears, self._by_layer(self.total), strict=True):
@@ -66,21 +75,38 @@ class TanhDerivatives:
         torch.autograd.backward(parameters, gradients)  # sums over tied weights, and runs their hooks
         return values
 
-    def _add(self, term: Term) -> Tensor:
+    def _in_parallel(self, terms: Sequence[Term]) -> Iterator[tuple[Tensor, np.ndarray]]:
+        """Narrow layers give torch's threads nothing to share, so there each thread takes whole chunks."""
+        narrow = all(layer.numel() * len(terms[0].points) <= _kernels.SMALL_PRODUCT for layer in self.layers)
+        lanes = min(torch.get_num_threads(), len(terms) // 4, _MAX_LANES) if narrow else 1
+        if lanes <= 1:
+            yield from (self._differentiate(term, 0) for term in terms)
+            return
+        with ExitStack() as stack:
+            pools = [stack.enter_context(ThreadPoolExecutor(1)) for _ in range(lanes)]
+            futures = [
+                pools[k % lanes].submit(self._differentiate, term, k % lanes) for k, term in enumerate(terms)
+            ]
+            stack.callback(lambda: [future.cancel() for future in futures])
+            yield from (future.result() for future in futures)
+
+    def _differentiate(self, term: Term, lane: int) -> tuple[Tensor, np.ndarray]:
+        """A term's value and gradient, in the buffers of one lane."""
         size = len(term.points)
-        if size not in self.passes:
-            self.passes[size] = _Pass(self.layers, self._by_layer(self.gradient), size)
-        work = self.passes[size]
+        if (lane, size) not in self.passes:
+            gradient = torch.empty_like(self.total)
+            self.passes[lane, size] = _Pass(self.layers, gradient, self._by_layer(gradient), size)
+        work = self.passes[lane, size]
         work.inputs[0, :2] = term.points.T
         _kernels.run(work.forward)
 
         outputs = work.outputs[:, 0].clone().requires_grad_()
         known = dict(zip(("x", "t", *_CHANNELS), (*term.points.T.clone(), *outputs), strict=True))
-        value = term.loss({name: known[name] for name in term.fields})
-        work.outputs[:, 0] = torch.autograd.grad(value.sum(), outputs)[0]
+        with self.user_code:
+            value = term.loss({name: known[name] for name in term.fields})
+            work.outputs[:, 0] = torch.autograd.grad(value.sum(), outputs)[0]
         _kernels.run(work.backward)
-        self.total += self.gradient
-        return value.detach()
+        return value.detach(), work.gradient.copy()
 
     def _by_layer(self, vector: Tensor) -> list[Tensor]:
         parts = vector.split([len(_CHANNELS) * layer.numel() for layer in self.layers])
@@ -90,8 +116,11 @@ class TanhDerivatives:
 class _Pass:
     """The buffers, each (channel, unit, point), and the steps for one number of points."""
 
-    def __init__(self, layers: list[Tensor], gradients: list[Tensor], size: int) -> None:
+    def __init__(self, layers: list[Tensor], gradient: Tensor, gradients: list[Tensor], size: int) -> None:
+        """`gradients` are the views of `gradient` by layer."""
         from nn.experiments import _tanh_compiled  # numba loads here, on first use
+
+        self.gradient = gradient.numpy()
 
         def padded(layer: Tensor) -> Tensor:
             buffer = layer.new_zeros(len(_CHANNELS), layer.shape[1], size)

@@ -269,3 +269,16 @@ def test_plots(solved):
     assert_array_equal(result.plot_map("error").collections[0].get_array(), result.u - result.reference)
     with pytest.raises(ValueError, match="only if the PDE was given a solution"):
         ex.solve_pde(ex.PDE(lambda u: u, 0, 0), network(), **UNTRAINED).plot("error")
+
+
+def test_threads_do_not_change_the_gradient():
+    model = snn.mlp([2, 16, 16, 1])
+    loss, results, before = PINNLoss(ex.Burgers(), model, 12_000, 16, seed=0), [], torch.get_num_threads()
+    try:
+        for threads in (1, 3):
+            torch.set_num_threads(threads)
+            results.append(torch.cat([loss.backward(), *(p.grad.flatten() for p in model.parameters())]))
+    finally:
+        torch.set_num_threads(before)
+    assert {lane for lane, _ in loss.derivatives.passes} == {0, 1, 2}
+    assert torch.equal(*results)
