@@ -207,6 +207,7 @@ class Committee(Model):
         if not beta:
             return self._symmetric(alpha, inner)
 
+        # The root is unique: for K >= 2 and every regular kernel, α₀ ε_g rises along this state.
         def excess(alpha0: Number) -> tuple[Number, None, State]:
             state = self._symmetric(alpha0, inner)
             return alpha0 * (1 + 2 * beta * state.eps) / alpha - 1, None, state

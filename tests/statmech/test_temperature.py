@@ -83,6 +83,15 @@ def test_annealed_antispecialization_is_that_of_high_temperature_moved():
     )
 
 
+@pytest.mark.parametrize(
+    "g", [sm.GELU(0.05), sm.Erf(0.05), sm.Erf(1000), sm.LeakyReLU(-0.99), sm.Tanh()], ids=str
+)
+@pytest.mark.parametrize("K", [2, 5])
+def test_no_temperature_folds_the_plateau_of_a_built_in_activation(g, K):
+    curve = sm.SoftCommittee(g, K).learning_curve(np.geomspace(1e-2, 1e6, 500), "unspecialized")
+    assert np.all(np.diff(curve.alpha * curve.eps_g) > 0)
+
+
 def test_annealed_gelu_turns_first_order_near_89():
     diagram = sm.phase_diagram(sm.GELU(), K=math.inf, beta=[88, 90], approximation="annealed")
     assert diagram.continuous.tolist() == [True, False]
