@@ -27,8 +27,6 @@ class Kernel(ABC):
     """Whether n(−c) = n(c)."""
     regular: bool = True
     """Whether the kernel is known to have one Δ = 0 state for each α, and no stray minima."""
-    rounding: float = 1e-13
-    """The relative error of n″."""
 
     @abstractmethod
     def n(self, c: Number) -> Number:

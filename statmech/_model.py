@@ -178,18 +178,18 @@ class Committee(Model):
         C = ((m * S - kernel.slope - first) * room / p + K * S * (u + Delta)) / share
         first_C, second_C = kernel.slopes(C, 1 - C)
 
-        def change(du: int, dDelta: int, dm: Number, dp: Number) -> tuple[Number, Number]:
-            """dF and dC."""
+        def change(du: int, dm: Number, dp: Number) -> tuple[Number, Number]:
+            """The derivatives of F and C by u (du = 1), or by Δ at fixed u (du = 0)."""
             dratio = ((u * dm + m * du) / K - ratio * dp) / p
             dC = (b * dratio + (2 * u if du else -2 * ratio * Delta)) / share
             return du * (kernel.slope + first_C + m / K) + u * (second_C * dC + dm / K) - dp, dC
 
         m_u = (m_R + m_S) / K
-        F_u, C_u = change(1, 0, m_u, (second + Delta * m_u) / K)
+        F_u, C_u = change(1, m_u, (second + Delta * m_u) / K)
 
         def finish() -> State:
             m_Delta = ((K - 1) * m_R - m_S) / K
-            F_Delta, C_Delta = change(0, 1, m_Delta, (K - 1) / K * Delta * m_u)
+            F_Delta, C_Delta = change(0, m_Delta, (K - 1) / K * Delta * m_u)
             du = -F_Delta / F_u  # this and the next two are derivatives in Δ along the curve
             dC, dm = C_Delta + C_u * du, m_Delta + m_u * du
             deps = (K - 1) * ((kernel.slope + first_C) * dC / 2 - Delta * m / K) - p * du

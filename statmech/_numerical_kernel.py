@@ -118,8 +118,6 @@ class NumericalKernel(Kernel):
     nothing is known. Then a Hermite coefficient that rounding could explain is taken as zero.
     """
 
-    rounding = 1e-9
-
     def __init__(self, mesh: Mesh, parity: int = 0) -> None:
         self.regular = parity != 0
         square = mean(mesh, lambda z: mesh.f(z) ** 2)
