@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -84,11 +85,12 @@ class TanhDerivatives:
             return
         with ExitStack() as stack:
             pools = [stack.enter_context(ThreadPoolExecutor(1)) for _ in range(lanes)]
-            futures = [
+            futures = deque(
                 pools[k % lanes].submit(self._differentiate, term, k % lanes) for k, term in enumerate(terms)
-            ]
+            )
             stack.callback(lambda: [future.cancel() for future in futures])
-            yield from (future.result() for future in futures)
+            while futures:  # a future that is kept would keep its chunk's gradient
+                yield futures.popleft().result()
 
     def _differentiate(self, term: Term, lane: int) -> tuple[Tensor, np.ndarray]:
         """A term's value and gradient, in the buffers of one lane."""
