@@ -138,8 +138,9 @@ def _has_finite_slope(g: Activation) -> bool:
 
 
 def _solve(g: Activation, bias: float) -> _Solution:
-    size = math.sqrt(g._mean(lambda x: g(x) ** 2, 1.0))
-    typical_slope = math.sqrt(g._mean(lambda x: g.derivative(x) ** 2, 1.0))
+    mean = g._averager(1.0)
+    size = math.sqrt(mean(lambda x: g(x) ** 2))
+    typical_slope = math.sqrt(mean(lambda x: g.derivative(x) ** 2))
     if bias == 0 and abs(g(0.0)) <= 1e-15 * size:
         return _at_origin(g, typical_slope)
     return _away_from_origin(g, bias, typical_slope)
@@ -159,7 +160,7 @@ def _at_origin(g: Activation, typical_slope: float) -> _Solution:
         raise ValueError(f"{g} has no critical point at sigma_b2 = 0, because it is flat at the origin")
     sigma_w2 = 1 / mean_square_slope
     # To first order a layer keeps a small q, so the first departure from that decides its stability.
-    for _, factor in _scan(lambda q: sigma_w2 * g._mean(lambda x: g(x) ** 2, q) / q):
+    for _, factor in _scan(lambda q: sigma_w2 * g._averager(q)(lambda x: g(x) ** 2) / q):
         if abs(factor - 1) > _RESOLUTION:
             return _Solution(sigma_w2, 0.0, factor < 1)
     return _Solution(sigma_w2, 1.0, True)
@@ -191,8 +192,9 @@ def _away_from_origin(g: Activation, bias: float, typical_slope: float) -> _Solu
             f"the critical point of {g} at sigma_b2 = {bias:g} is lost in rounding near q = {q:.0e}, "
             "where g is too nearly linear on each side of 0; try another sigma_b2"
         )
-    sigma_w2 = 1 / g._mean(lambda x: g.derivative(x) ** 2, q)
-    response = sigma_w2 * g._mean(lambda x: x * g(x) * g.derivative(x), q) / q  # of the next layer's q to q
+    mean = g._averager(q)
+    sigma_w2 = 1 / mean(lambda x: g.derivative(x) ** 2)
+    response = sigma_w2 * mean(lambda x: x * g(x) * g.derivative(x)) / q  # of the next layer's q to q
     return _Solution(sigma_w2, q, abs(response) < 1)
 
 
@@ -200,9 +202,10 @@ def _bias_for(g: Activation, q: float, typical_slope: float) -> tuple[float, flo
     """The σ_b² at which q is critical, q − E[g²]/E[g′²], and an estimate of its error."""
     # The best linear fit cx drops out of q E[g′²] − E[g²] exactly, because E[x g] = q E[g′] (Stein's lemma).
     # Left in, it would cancel all but a share q² of tanh's terms.
-    c = g._mean(g.derivative, q)
-    bend = g._mean(lambda x: (g.derivative(x) - c) ** 2, q)
-    residual = g._mean(lambda x: (g(x) - c * x) ** 2, q)
+    mean = g._averager(q)
+    c = mean(g.derivative)
+    bend = mean(lambda x: (g.derivative(x) - c) ** 2)
+    residual = mean(lambda x: (g(x) - c * x) ** 2)
     mean_square_slope = c * c + bend
     if mean_square_slope == 0:  # g is flat as far as the quadrature reaches
         return 0.0, math.inf

@@ -6,7 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from statmech._checks import Array
 from statmech._kernel import Kernel
 from statmech._numbers import FLOATS, Floats, may_underflow
 from statmech._numerical_kernel import NumericalKernel
-from statmech._quadrature import SERIES_REACH, SERIES_TERMS, Mesh
+from statmech._quadrature import SERIES_REACH, SERIES_TERMS, Function, Mesh
 
 
 class Activation(ABC):
@@ -137,9 +137,10 @@ class Activation(ABC):
         """Pickle without the mesh, which holds a closure."""
         return {key: value for key, value in vars(self).items() if key != "_unit_mesh"}
 
-    def _mean(self, f: Callable[[Array], Array], q: float) -> float:
-        """E[f(x)] for x ~ N(0, q), where f is smooth wherever g is."""
-        return quadrature.mean(self._mesh(q), lambda z: f(math.sqrt(q) * z))
+    def _averager(self, q: float) -> Callable[[Function], float]:
+        """The map from f to E[f(x)] for x ~ N(0, q), where f is smooth wherever g is."""
+        mesh, width = self._mesh(q), math.sqrt(q)
+        return lambda f: quadrature.mean(mesh, lambda z: f(width * z))
 
     @cached_property
     @may_underflow
@@ -165,20 +166,15 @@ class Activation(ABC):
             return kernel.offset + kernel.slope * rho + kernel.n(rho)
         result = np.empty(rho.shape)
         near = np.abs(rho) <= SERIES_REACH
-        meshes, series = [], []
-        for g, q in ((self, q1), (other, q2)):
-            meshes.append({value: g._mesh(value) for value in np.unique(q)})
-            series.append(
-                {value: quadrature.hermite(meshes[-1][value], SERIES_TERMS) for value in set(q[near])}
-            )
+        mesh = cache(Activation._mesh)  # each activation and variance once, on whichever side it stands
+        series: Any = cache(lambda g, q: quadrature.hermite(mesh(g, q), SERIES_TERMS))
         for index in np.ndindex(rho.shape):
-            a, b = q1[index], q2[index]
+            a, b = float(q1[index]), float(q2[index])
             if near[index]:
-                result[index] = polynomial.polyvander(rho[index], SERIES_TERMS - 1)[0] @ (
-                    series[0][a] * series[1][b]
-                )
+                powers = polynomial.polyvander(rho[index], SERIES_TERMS - 1)[0]
+                result[index] = powers @ (series(self, a) * series(other, b))
             else:
-                result[index] = quadrature.pair_mean(meshes[0][a], meshes[1][b], float(rho[index]))
+                result[index] = quadrature.pair_mean(mesh(self, a), mesh(other, b), float(rho[index]))
         return result
 
 
