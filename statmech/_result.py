@@ -12,12 +12,13 @@ from statmech._files import PathLike, csv_bytes, write_all
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """A frozen record whose arrays are read-only too."""
+    """A frozen record whose arrays, in its fields or in dicts of them, are read-only too."""
 
     def __post_init__(self) -> None:
-        for value in vars(self).values():
-            if isinstance(value, np.ndarray):
-                value.flags.writeable = False
+        for field in vars(self).values():
+            for value in field.values() if isinstance(field, dict) else [field]:
+                if isinstance(value, np.ndarray):
+                    value.flags.writeable = False
 
     def to_dict(self) -> dict[str, Any]:
         """The fields by name."""

@@ -48,10 +48,6 @@ class Comparison(Result):
     hidden: tuple[int, ...]
     seeds: tuple[int, ...]
 
-    def __post_init__(self) -> None:
-        for scores in (*self.accuracy.values(), *self.loss.values()):
-            scores.setflags(write=False)
-
     @classmethod
     def join(cls, parts: Iterable[Comparison]) -> Comparison:
         """Stack comparisons that differ only in their `seeds`, such as the runs of a sweep."""

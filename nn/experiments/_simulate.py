@@ -132,7 +132,6 @@ def simulate(
                     "of its trajectories; raise burn_in, so that the step can adapt"
                 )
 
-    history.flags.writeable = False
     drifting = is_drifting(history[..., burn_in:]).any(axis=(0, -1))
     if drifting.any():
         places = ", ".join(f"{value:g}" for value in np.unique(alpha[drifting]))
