@@ -37,6 +37,8 @@ class State(NamedTuple):
     q: Number = 0.0
     unstable: Number = 0.0
     """How many directions within the ansatz lower the free energy."""
+    unstable_at_fixed_Delta: Number = 0.0
+    """How many of those keep Δ. Only the search counts them."""
     slope: Number = 0.0
     """d ln α/dt along the curve of states that this one lies on."""
     inner: Number = 0.0
@@ -72,9 +74,14 @@ class State(NamedTuple):
 
     def best_of_each(self, group: Any, size: int, sign: int = 1) -> State:
         """For each of `size` groups, the member with the lowest `sign` times free energy."""
-        order = np.lexsort((sign * self.free_energy, group))
-        groups, first = np.unique(group[order], return_index=True)
-        return self.take(order[first]).spread(groups, size)
+        best = least_of_each(group, sign * self.free_energy)
+        return self.take(best).spread(group[best], size)
+
+
+def least_of_each(group: Any, values: Any) -> Any:
+    """The index of the least value in each group, by ascending group."""
+    order = np.lexsort((values, group))
+    return order[np.unique(group[order], return_index=True)[1]]
 
 
 def no_state(alpha: Number) -> State:

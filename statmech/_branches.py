@@ -13,7 +13,7 @@ import numpy as np
 from statmech._ansatz import State, no_state
 from statmech._checks import Array
 from statmech._kernel import Kernel
-from statmech._model import NEGLIGIBLE, Committee, Model, SingleUnit, Wide, annealed_energy
+from statmech._model import NEGLIGIBLE, Committee, Model, SingleUnit, Wide
 from statmech._replica import Replica
 from statmech._roots import ConvergenceError
 from statmech._search import REACH, Irregular, Search, lowest_at
@@ -93,21 +93,17 @@ class Branches:
         return marks._replace(alpha_s=alpha_s, alpha_c=alpha_c)
 
     def solve(self, branch: str, alpha: Array) -> State:
-        """The states of a branch."""
+        """The states of a branch, with an array in every field."""
         learned = alpha * self.kernel.variance > NEGLIGIBLE
         state: State = getattr(self, f"_{branch}")(alpha[learned]) if learned.any() else no_state(alpha[:0])
         if not learned.all():
-            start = self._untrained(alpha) if branch in ("equilibrium", "unspecialized") else no_state(alpha)
+            start = (
+                self.model.untrained(alpha) if branch in ("equilibrium", "unspecialized") else no_state(alpha)
+            )
             state = state.spread(learned, alpha.size).where(learned, start)
         if branch == "equilibrium" and np.isnan(state.free_energy).any():
             raise ConvergenceError("no equilibrium was found; alpha or the activation is too extreme")
-        return state
-
-    def _untrained(self, alpha: Array) -> State:
-        if self.K == math.inf:  # there α = 0 stands for α → 0⁺, where the linear part has been learned
-            return self.model.symmetric(alpha)
-        eps = self.kernel.variance
-        return State(alpha, eps, annealed_energy(self.model.xp, self.model.beta, eps))
+        return State(*state.rows())
 
     def _unspecialized(self, alpha: Array) -> State:
         if isinstance(self.model, SingleUnit):
@@ -160,10 +156,14 @@ class Branches:
         """Whether each state has a twin at −Δ: two students swap, or all flip their sign unnoticed."""
         return bool(self.K == 2 or (self.kernel.even and (self.K == math.inf or self.kernel.slope == 0)))
 
+    @property
+    def _mirror_model(self) -> Model:
+        assert isinstance(self.model, Wide)
+        return replace(self.model, side=-1)
+
     @cached_property
     def _mirror_segments(self) -> Segments:
-        assert isinstance(self.model, Wide)
-        return Segments(replace(self.model, side=-1))
+        return Segments(self._mirror_model)
 
     def _equilibrium(self, alpha: Array) -> State:
         if self.K == 1:
@@ -195,12 +195,13 @@ class Branches:
             if self._irregular:
                 rival = lowest_at(self.model, Delta[on_curve])
                 state = state.where(
-                    (np.abs(rival.S - state.S) < 1e-6) | (rival.inner != 0), state.or_lower(rival)
+                    (np.abs(rival.S - state.S) < 1e-6) | (rival.unstable_at_fixed_Delta != 0),
+                    state.or_lower(rival),
                 )
             alpha[on_curve] = state.alpha
         off_curve = ~on_curve & (Delta != 1)
         if off_curve.any() and self.K == math.inf:
-            found = self._mirror_segments.model.broken(np.arctanh(-Delta[off_curve])).alpha
+            found = self._mirror_model.broken(np.arctanh(-Delta[off_curve])).alpha
             alpha[off_curve] = np.where(np.isfinite(found), found, math.nan)
         elif off_curve.any():
             alpha[off_curve] = lowest_at(self.model, Delta[off_curve]).alpha

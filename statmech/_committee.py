@@ -14,7 +14,6 @@ from numpy.typing import ArrayLike
 from statmech import _ansatz as ansatz
 from statmech import _checks
 from statmech._activation import Activation, check_activation
-from statmech._ansatz import State
 from statmech._branches import BRANCHES, Branches, make_model
 from statmech._checks import Array
 from statmech._committee_results import LearningCurve, Transition
@@ -150,7 +149,7 @@ class SoftCommittee:
         alpha = self._check_alpha(alpha).copy()
 
         def columns(alpha: Array) -> Array:
-            state = State(*self._branches.solve(branch, alpha).rows())
+            state = self._branches.solve(branch, alpha)
             q = state.q if self.beta else state.Delta**2
             R = state.Delta + state.S
             return np.array(
@@ -197,7 +196,7 @@ class SoftCommittee:
             raise ValueError("unstable_modes needs a finite K: at K = inf the counts are 0 or infinite")
 
         def count(alpha: Array) -> Any:
-            state = State(*self._branches.solve(branch, alpha).rows())
+            state = self._branches.solve(branch, alpha)
             exists, counts = np.isfinite(state.alpha), np.full(alpha.size, -1)
             counts[exists] = count_unstable(self._branches.model, state.take(exists))
             return counts

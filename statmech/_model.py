@@ -76,6 +76,13 @@ class Model(ABC):
         """The state with Δ = 0 that continues from α = 0."""
         return self.symmetric(alpha)
 
+    def untrained(self, alpha: Array) -> State:
+        """The state at α = 0."""
+        if self.K == math.inf:  # there α = 0 stands for α → 0⁺, where the linear part has been learned
+            return self.symmetric(alpha)
+        eps = self.kernel.variance
+        return State(alpha, eps, annealed_energy(self.xp, self.beta, eps))
+
     def plateau_end(self, foot: Number, near: Number = None) -> Number:
         """α_d, given the α at which the curve meets Δ = 0, and perhaps a guess."""
         return foot
@@ -98,19 +105,19 @@ class Wide(Model):
     side: int = 1
 
     def broken(self, t: Number, inner: Number = None) -> State:
-        return self._annealed(*self._high_temperature(t))
-
-    def _high_temperature(self, t: Number) -> tuple[State, Number]:
         xp = self.xp
-        size, e = specialization(xp, t)
-        Delta, b = self.side * size, e * (1 + size)
-        gap = e if self.side > 0 else 1 + size
-        _, _, m, m_R, _ = chord(self.kernel, 0 * Delta, Delta, gap)
-        eps = self.kernel.drop(Delta, gap)
+        size, Delta, b, eps, m, m_R = self._along(t)
         alpha = xp.where(m > 0, 1 / (b * m), math.inf)
         slope = xp.where(m > 0, 2 * size - self.side * b * m_R / m, math.nan)
         state = State(alpha, eps, eps, log_near_one(xp, b, -size * size) / 2, Delta, a=b, b=b, slope=slope)
-        return state, -size * m * b
+        return self._annealed(state, -size * m * b)
+
+    def _along(self, t: Number) -> tuple[Number, ...]:
+        """|Δ|, Δ, 1 − Δ², ε_g, m and dm/dΔ, which are the same at every temperature."""
+        size, e = specialization(self.xp, t)
+        Delta, gap = self.side * size, e if self.side > 0 else 1 + size
+        _, _, m, m_R, _ = chord(self.kernel, 0 * Delta, Delta, gap)
+        return size, Delta, e * (1 + size), self.kernel.drop(Delta, gap), m, m_R
 
     def symmetric(self, alpha: Number, near: State | None = None) -> State:
         eps = self.kernel.total
@@ -137,8 +144,7 @@ class SingleUnit(Model):
 
     def symmetric(self, alpha: Number, near: State | None = None) -> State:
         """R = 0, which is stationary only at α = 0."""
-        eps = self.kernel.variance
-        return State(alpha, eps, annealed_energy(self.xp, self.beta, eps))
+        return self.untrained(alpha)
 
 
 class Committee(Model):
@@ -235,4 +241,4 @@ class Committee(Model):
         u, (a, b, C, second) = xp.root(balance, linear if inner is None else inner, 0 * load, xp.sqrt(K))
         S = u / K
         eps, s = error(kernel, K, 1 - S, S, C, a, 1 - u), entropy(xp, K, 0, u, C, a, b)
-        return State(alpha, eps, eps, s, 0.0, S, C, a, b, unstable=alpha * b * second > 1, inner=u)
+        return State(alpha, eps, eps, s, 0.0, S, C, a, b, unstable=alpha * b * second > 1)

@@ -112,10 +112,7 @@ def _in_reach(K: float, x: Array) -> Any:
 
 
 def settle(model: Model, kind: Kind, x: Array, alpha: Array) -> tuple[Array, State]:
-    """Run Newton's method from each column of x. Where it finds no real network, both results are NaN.
-
-    The state's `inner` counts the unstable directions at fixed Δ.
-    """
+    """Run Newton's method from each column of x. Where it finds no real network, both results are NaN."""
     K, x = model.K, x.astype(float)
     converged, active = np.zeros(alpha.size, dtype=bool), np.arange(alpha.size)
     for _ in range(80):
@@ -147,7 +144,17 @@ def settle(model: Model, kind: Kind, x: Array, alpha: Array) -> tuple[Array, Sta
     energy, s = annealed_energy(model.xp, model.beta, eps), entropy(model.xp, K, Delta, u, equations.C, a, b)
     unstable, across = equations.unstable()
     state = State(
-        alpha, eps, energy, s, Delta, equations.S, equations.C, a, b, unstable=unstable, inner=across
+        alpha,
+        eps,
+        energy,
+        s,
+        Delta,
+        equations.S,
+        equations.C,
+        a,
+        b,
+        unstable=unstable,
+        unstable_at_fixed_Delta=across,
     )
     real = (a > 0) & (b > 0) & (alpha > 0)
     return np.where(real, x, np.nan), State(*np.where(real, state.rows(), np.nan))

@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from statmech._ansatz import State, chord, log_near_one
+from statmech._ansatz import State, log_near_one
 from statmech._checks import Array
-from statmech._model import Wide, specialization
+from statmech._model import Wide
 from statmech._numbers import Number
 
 _SCAN = np.concatenate([[0], 1 / (1 + np.exp(-np.sinh(np.linspace(-3.7, 3.7, 75)))), [1]])
@@ -42,10 +42,7 @@ class Replica(Wide):
 
     def broken(self, t: Number, inner: Number = None) -> State:
         xp, beta = self.xp, self.beta
-        size, e = specialization(xp, t)
-        hot, _ = self._high_temperature(t)
-        Delta, room, eps = hot.Delta, hot.b, hot.eps
-        _, _, m, m_R, _ = chord(self.kernel, 0 * Delta, Delta, e if self.side > 0 else 1 + size)
+        size, Delta, room, eps, m, m_R = self._along(t)
         exists = m > 0
         m = xp.where(exists, m, self.kernel.total)
 

@@ -70,8 +70,8 @@ class Search:
 
 
 def _is_minimum(kind: Kind, state: State) -> Any:
-    """A symmetric state need be a minimum only among those with Δ = 0, which `inner` tells."""
-    return (state.inner if kind == "symmetric" else state.unstable) == 0
+    """A symmetric state need be a minimum only among those with Δ = 0."""
+    return (state.unstable_at_fixed_Delta if kind == "symmetric" else state.unstable) == 0
 
 
 def _widest(K: float) -> float:
@@ -95,7 +95,10 @@ def lowest_at(model: Model, Delta: Array) -> State:
     """
     x = grid_of_starts(model.K, Delta)
     _, state = settle(model, "given Delta", x, np.zeros(x.shape[1]))
-    owner, held = np.repeat(np.arange(Delta.size), x.shape[1] // Delta.size), state.inner == 0
+    owner, held = (
+        np.repeat(np.arange(Delta.size), x.shape[1] // Delta.size),
+        state.unstable_at_fixed_Delta == 0,
+    )
     best = state.take(held).best_of_each(owner[held], Delta.size)
     return best.where(np.isfinite(best.alpha), state.best_of_each(owner, Delta.size))
 
@@ -138,7 +141,7 @@ class Irregular(Model):
             ahead = alpha[-1] * np.exp(stride * np.arange(1, 17))
             trial, state = settle(self, "symmetric", np.tile(x[:, -1:], 16), ahead)
             leap = np.abs(np.diff(np.hstack([x[:, -1:], trial]))).max(axis=0)
-            count = np.append((state.inner == 0) & (leap < 0.04), False).argmin()
+            count = np.append((state.unstable_at_fixed_Delta == 0) & (leap < 0.04), False).argmin()
             alpha, x = np.append(alpha, ahead[:count]), np.hstack([x, trial[:, :count]])
             stride = min(4 * stride, 0.5) if count == 16 else stride / (2 if count > 3 else 8)
         return alpha, x

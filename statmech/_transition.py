@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from statmech._ansatz import State
+from statmech._ansatz import State, least_of_each
 from statmech._checks import Array, Indices
 from statmech._model import Model
 from statmech._numbers import Number
@@ -60,7 +60,7 @@ def locate(segments: Segments) -> Landmarks:
     alpha = np.full(t.size, math.inf)
     between = np.clip(state.alpha, start.alpha[crosses], foot.alpha[cell[crosses]])  # rounding keeps no order
     alpha[crosses] = np.where(attached[crosses], between, state.alpha)
-    first, winner = _least_of_each(cell, start.alpha), _least_of_each(cell, alpha)
+    first, winner = least_of_each(cell, start.alpha), least_of_each(cell, alpha)
     continuous = t[winner] == 0
     alpha_c = np.where(continuous, foot.alpha, alpha[winner])
     onset_slope = np.where(np.isfinite(foot.alpha), foot.alpha * foot.slope + 0.0, -math.inf)
@@ -68,11 +68,6 @@ def locate(segments: Segments) -> Landmarks:
     return Landmarks(
         alpha_s, alpha_c, foot.alpha, np.tanh(t[winner]), continuous, onset_slope, low[first], t[winner]
     )
-
-
-def _least_of_each(group: Indices, values: Array) -> Any:
-    order = np.lexsort((values, group))
-    return order[np.unique(group[order], return_index=True)[1]]
 
 
 def _lead(state: State, rival: State) -> Number:
@@ -91,7 +86,8 @@ def crossing(
         inner, rival = state.inner, model.symmetric(state.alpha, near)
         # At a stationary state d(βf)/dα is the energy, so the slope needs no further derivative.
         slope = (rival.entropy - state.entropy) * state.slope / (state.alpha * rival.energy)
-        return _lead(state, rival), slope, _lead(state, rival)
+        value = _lead(state, rival)
+        return value, slope, value
 
     t, final = model.xp.root(lead, t, low, high, last_step=1e-8, noise=3e-16)
     return t, final
