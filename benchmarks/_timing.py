@@ -1,7 +1,8 @@
-"""Timing and reporting for every benchmark."""
+"""Timing, memory and reporting for every benchmark."""
 
 import math
 import time
+import tracemalloc
 from collections.abc import Callable
 
 
@@ -14,6 +15,15 @@ def best_times(*jobs: Callable[[], object], repeats: int = 5) -> list[float]:
             job()
             best[i] = min(best[i], time.perf_counter() - start)
     return best
+
+
+def peak_bytes(job: Callable[[], object]) -> int:
+    """The most memory that Python and NumPy hold for `job` at one time."""
+    tracemalloc.start()
+    job()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return peak
 
 
 def report(name: str, value: float, detail: str, *, at_least: float = 0, at_most: float = math.inf) -> None:

@@ -3,10 +3,9 @@
 import math
 import subprocess
 import sys
-import tracemalloc
 
 import numpy as np
-from _timing import best_times, report
+from _timing import best_times, peak_bytes, report
 from scipy import optimize
 
 import statmech as sm
@@ -63,12 +62,8 @@ def main() -> None:
     million = np.linspace(0, 20, 10**6)
     tenth, whole = best_times(lambda: curve(K, million[::10]), lambda: curve(K, million), repeats=3)
     report("a million alpha, time per alpha over 100,000", whole / tenth / 10, f"{whole:.2f} s", at_most=1.3)
-    tracemalloc.start()
-    curve(K, million)
-    report(
-        "a million alpha, peak memory in GB", tracemalloc.get_traced_memory()[1] / 1e9, "traced", at_most=1
-    )
-    tracemalloc.stop()
+    peak = peak_bytes(lambda: curve(K, million))
+    report("a million alpha, peak memory in GB", peak / 1e9, "traced", at_most=1)
 
     grid = {"gamma": np.geomspace(0.05, 1000, 100), "delta": np.linspace(0, 1, 100)}
     (diagram,) = best_times(lambda: sm.phase_diagram(sm.ErfGELU, K=K, progress=False, **grid), repeats=3)

@@ -2,27 +2,17 @@
 
 import math
 import os
-import tracemalloc
-from collections.abc import Callable
 from functools import partial
 from unittest import mock
 
 import numba
 import numpy as np
-from _timing import best_times, report
+from _timing import best_times, peak_bytes, report
 from scipy.optimize.elementwise import find_root
 
 import fixedpoint as fp
 
 NOISE = 0.085
-
-
-def peak_bytes(job: Callable[[], object]) -> int:
-    tracemalloc.start()
-    job()
-    _, peak = tracemalloc.get_traced_memory()
-    tracemalloc.stop()
-    return peak
 
 
 def scipy_xi(a: np.ndarray) -> np.ndarray:

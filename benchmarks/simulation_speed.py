@@ -2,13 +2,12 @@
 
 import math
 import time
-import tracemalloc
 from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
 import torch
-from _timing import best_times, report
+from _timing import best_times, peak_bytes, report
 
 import statmech as sm
 from nn import experiments as ex
@@ -62,10 +61,8 @@ def main() -> None:
         detail = f"{ours:.2f} s on 1 thread against {plain:.2f} s on {torch.get_num_threads()}"
         report(f"simulate, alpha {alpha}: time over plain Langevin's to 2%", ours / plain, detail, at_most=1)
 
-    tracemalloc.start()
-    run = ex.simulate(MACHINE, 3, N=200, samples=100, progress=False)
-    peak, stated = tracemalloc.get_traced_memory()[1], data_bytes(run.P, 200)
-    tracemalloc.stop()
+    peak = peak_bytes(partial(ex.simulate, MACHINE, 3, N=200, beta=BETA, samples=100, progress=False))
+    stated = data_bytes(3 * K * 200 / BETA, 200)
     detail = f"{peak / 1e6:.1f} MB against {stated / 1e6:.1f} MB"
     report("simulate, N 200: peak memory over its data set", peak / stated, detail, at_most=1.2)
 

@@ -1,9 +1,15 @@
-"""Checks of the arguments that are torch objects."""
+"""Checks of the arguments that are, or may be, torch objects."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
 import torch
 from torch.nn import Module
+
+from statmech import _checks
 
 DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
@@ -24,6 +30,15 @@ def check_generator(generator: object) -> None:
 def check_dtype(name: str, dtype: object) -> None:
     if dtype not in DTYPES:
         raise TypeError(f"{name} must be floating-point (float16, bfloat16, float32 or float64), got {dtype}")
+
+
+def check_integers(name: str, values: Any, minimum: int, example: str) -> tuple[int, ...]:
+    """Return a sequence, an array or a tensor as integers of at least `minimum`."""
+    if isinstance(values, torch.Tensor | np.ndarray):
+        values = values.tolist()
+    if isinstance(values, str) or not isinstance(values, Iterable):
+        raise TypeError(f"{name} must be a sequence of integers such as {example}, got {values!r:.60}")
+    return tuple(_checks.integer(f"{name}[{k}]", value, minimum) for k, value in enumerate(values))
 
 
 def check_noise_fits(noise: float, dtype: torch.dtype) -> None:

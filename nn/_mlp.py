@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from fixedpoint._schemes import DEFAULT_NOISE, SCHEMES
-from nn._arguments import check_dtype, check_generator
+from nn._arguments import check_dtype, check_generator, check_integers
 from nn._initialize import initialize
 from statmech import _checks
 
@@ -48,11 +48,7 @@ def mlp(
       (2): Linear(in_features=32, out_features=10, bias=True)
     )
     """
-    if isinstance(widths, torch.Tensor):
-        widths = widths.tolist()
-    if not isinstance(widths, Iterable):
-        raise TypeError(f"widths must be a sequence of integers, got {widths!r:.60}")
-    sizes = [_checks.integer(f"widths[{index}]", width) for index, width in enumerate(widths)]
+    sizes = list(check_integers("widths", widths, 1, "[784, 32, 10]"))
     if len(sizes) < 2:
         raise ValueError(f"widths must hold at least the numbers of inputs and outputs, got {sizes}")
     _checks.choice("scheme", scheme, SCHEMES)

@@ -13,8 +13,6 @@ from nn.experiments._committee_activation import activate
 from statmech import Activation, _checks, error_from_overlaps
 from statmech._activation import check_activation
 
-MAX_WEIGHTS = 100_000_000
-
 
 class Committee(Module):
     """A soft committee machine: σ(ξ) = Σᵢ g(wᵢ · ξ/√N)/√K.
@@ -64,8 +62,7 @@ class Committee(Module):
         super().__init__()
         self.g = check_activation("g", g)
         self.K, self.N = K, N = _checks.integer("K", K), _checks.integer("N", N)
-        if K * N > MAX_WEIGHTS:
-            raise ValueError(f"K * N must be at most {MAX_WEIGHTS:,}, got {K * N:,}")
+        _checks.size("K * N", K * N)
         if orthonormal and K > N:
             raise ValueError(f"K must be at most N for orthonormal weight vectors, got K = {K} and N = {N}")
         check_generator(generator)

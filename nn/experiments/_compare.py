@@ -13,7 +13,7 @@ from torch import Tensor
 
 from fixedpoint import weights
 from fixedpoint._schemes import DEFAULT_NOISE, SCHEMES
-from nn._arguments import check_noise_fits
+from nn._arguments import check_integers, check_noise_fits
 from nn.experiments._comparison import Comparison
 from nn.experiments._device import Device, check_device
 from nn.experiments._ensemble import Ensemble
@@ -102,7 +102,7 @@ def compare(
     >>> bool(result.best("accuracy")["fixed_point"].mean() > 0.9)
     True
     """
-    hidden = _integers("hidden", hidden, 1, "[8] * 20")
+    hidden = check_integers("hidden", hidden, 1, "[8] * 20")
     schemes = _schemes(schemes)
     runs = _seeds(seeds)
     epochs = _checks.integer("epochs", epochs, maximum=_MAX_NUMBERS // (2 * len(runs) * len(schemes)))
@@ -161,18 +161,10 @@ def split(count: int, validation: float, seed: int) -> list[np.ndarray]:
     return np.split(stream(seed, _SPLIT).permutation(count), [held_out])
 
 
-def _integers(name: str, values: Any, minimum: int, example: str) -> tuple[int, ...]:
-    if isinstance(values, Tensor | np.ndarray):
-        values = values.tolist()
-    if isinstance(values, str) or not isinstance(values, Iterable):
-        raise TypeError(f"{name} must be a sequence of integers such as {example}, got {values!r:.60}")
-    return tuple(_checks.integer(f"{name}[{k}]", value, minimum) for k, value in enumerate(values))
-
-
 def _seeds(seeds: int | Iterable[int]) -> tuple[int, ...]:
     if not isinstance(seeds, Iterable):
         return tuple(range(_checks.integer("seeds", seeds, maximum=_MAX_SEEDS)))
-    return _distinct("seeds", _integers("seeds", seeds, 0, "[0, 1, 2]"))
+    return _distinct("seeds", check_integers("seeds", seeds, 0, "[0, 1, 2]"))
 
 
 def _schemes(schemes: str | Iterable[str]) -> tuple[str, ...]:

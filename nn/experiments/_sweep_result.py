@@ -85,8 +85,8 @@ class Sweep(Result):
         kept = [k for k in range(len(self)) if columns[x][k] is not None and columns[y][k] is not None]
         xs, ys = ([_coordinate(columns[name][k]) for k in kept] for name in (x, y))
         ax = _display.axes(ax, x, y)
-        style: dict[str, Any] = {"marker": "o", "ls" if "ls" in line_options else "linestyle": "none"}
-        ax.plot(xs, ys, **style | line_options)
+        style: dict[str, Any] = {"marker": "o", "linestyle": "none"}
+        ax.plot(xs, ys, **style | _display.spelled_out(line_options))
         return ax
 
     def __repr__(self) -> str:
