@@ -11,8 +11,8 @@ from _timing import best_times, peak_bytes, report
 
 import statmech as sm
 from nn import experiments as ex
-from nn.experiments._simulation_energy import data_bytes
-from nn.experiments._simulation_statistics import is_drifting, standard_error
+from nn.experiments._committees.energy import data_bytes
+from nn.experiments._committees.statistics import is_drifting, standard_error
 
 MACHINE = sm.SoftCommittee(sm.GELU(), K=5)
 K, N, BETA, GOAL = 5, 50, 0.25, 0.02

@@ -6,7 +6,7 @@ from _timing import best_times, report
 
 import nn as snn
 from nn import experiments as ex
-from nn.experiments._pinn_loss import PINNLoss
+from nn.experiments._pinn.loss import PINNLoss
 
 SCHEMES = ("xavier", "fixed_point", "isometric")
 

@@ -4,14 +4,14 @@ The theory of "Robust Weight Initialization for Tanh Neural Networks with Fixed 
 docstrings call "the paper". Its α is `noise` here.
 """
 
-from fixedpoint._critical import CriticalPoint, critical_point
-from fixedpoint._gains import gain_distribution, sample_gains
-from fixedpoint._predictions import lyapunov_exponent, stationary_variance
-from fixedpoint._propagate import Propagation, propagate
-from fixedpoint._tanh_map import FixedPoints, fixed_points, iterate
-from fixedpoint._trace import GainTrace, trace_gains
-from fixedpoint._weights import weights
-from fixedpoint._xi import gain_for, xi, xi_derivative
+from fixedpoint._gains.one_layer import gain_distribution, sample_gains
+from fixedpoint._gains.trace import GainTrace, trace_gains
+from fixedpoint._map.orbits import FixedPoints, fixed_points, iterate
+from fixedpoint._map.xi import gain_for, xi, xi_derivative
+from fixedpoint._schemes.weights import weights
+from fixedpoint._signals.critical import CriticalPoint, critical_point
+from fixedpoint._signals.predictions import lyapunov_exponent, stationary_variance
+from fixedpoint._signals.propagate import Propagation, propagate
 
 __all__ = [
     "CriticalPoint",

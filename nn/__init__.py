@@ -12,11 +12,11 @@ except ModuleNotFoundError as error:
         'the nn package needs PyTorch: install it with  pip install "statmech-nn[torch]"', name="torch"
     ) from None
 
-from nn._diagnose import diagnose
-from nn._diagnosis import Diagnosis
-from nn._fixed_point import fixed_point_
-from nn._initialize import initialize
-from nn._mlp import mlp
-from nn._report import Report
+from nn._diagnosis.diagnose import diagnose
+from nn._diagnosis.result import Diagnosis
+from nn._init.fixed_point import fixed_point_
+from nn._init.initialize import initialize
+from nn._init.mlp import mlp
+from nn._init.report import Report
 
 __all__ = ["Diagnosis", "Report", "diagnose", "fixed_point_", "initialize", "mlp"]

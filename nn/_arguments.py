@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.nn import Module
 
-from statmech import _checks
+from statmech._core import checks
 
 DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
@@ -38,7 +38,7 @@ def check_integers(name: str, values: Any, minimum: int, example: str) -> tuple[
         values = values.tolist()
     if isinstance(values, str) or not isinstance(values, Iterable):
         raise TypeError(f"{name} must be a sequence of integers such as {example}, got {values!r:.60}")
-    return tuple(_checks.integer(f"{name}[{k}]", value, minimum) for k, value in enumerate(values))
+    return tuple(checks.integer(f"{name}[{k}]", value, minimum) for k, value in enumerate(values))
 
 
 def check_noise_fits(noise: float, dtype: torch.dtype) -> None:

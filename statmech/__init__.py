@@ -1,13 +1,13 @@
 """Activations, their Gaussian kernels, and the statistical mechanics of soft committee machines."""
 
-from statmech._activation import Activation
-from statmech._activations import GELU, Erf, ErfGELU, LeakyReLU, ReLU, Softplus, Swish, Tanh
-from statmech._committee import SoftCommittee, gelu_alpha_c
-from statmech._committee_results import LearningCurve, Transition
-from statmech._diagram import PhaseDiagram
-from statmech._overlaps import error_from_overlaps
-from statmech._phase_diagram import phase_diagram
-from statmech._roots import ConvergenceError
+from statmech._activations.base import Activation
+from statmech._activations.builtin import GELU, Erf, ErfGELU, LeakyReLU, ReLU, Softplus, Swish, Tanh
+from statmech._committee.machine import SoftCommittee, gelu_alpha_c
+from statmech._committee.phases.result import PhaseDiagram
+from statmech._committee.phases.scan import phase_diagram
+from statmech._committee.results import LearningCurve, Transition
+from statmech._core.errors import ConvergenceError
+from statmech._teacher_student.error import error_from_overlaps
 
 __all__ = [
     "GELU",

@@ -17,7 +17,7 @@ pytestmark = pytest.mark.manual
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXAMPLES = sorted((ROOT / "examples").glob("[!_]*.py"))
+EXAMPLES = sorted((ROOT / "examples").glob("*/[!_]*.py"))
 
 
 def blocks(page):
@@ -56,10 +56,17 @@ def test_the_files_that_a_page_names_exist(page):
     assert [path for path in paths if not (ROOT / path).exists()] == []
 
 
-@pytest.mark.parametrize("script", EXAMPLES, ids=lambda script: script.name)
+@pytest.mark.parametrize("script", EXAMPLES, ids=lambda script: f"{script.parent.name}.{script.stem}")
 def test_example(script, tmp_path):
-    command = [sys.executable, script, "--quick", "--out", tmp_path]
-    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, encoding="utf-8")
+    command = [
+        sys.executable,
+        "-m",
+        f"examples.{script.parent.name}.{script.stem}",
+        "--quick",
+        "--out",
+        tmp_path,
+    ]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, encoding="utf-8")
     assert result.returncode == 0, result.stderr
     assert result.stdout
     assert "RuntimeWarning" not in result.stderr

@@ -1,0 +1,1 @@
+"""The map x → tanh(ax): its fixed point ξ_a and its orbits."""

@@ -1,0 +1,1 @@
+"""The initialization schemes: their one registry, and their weights in NumPy."""

@@ -1,0 +1,1 @@
+"""Signals in deep networks, propagated and predicted."""

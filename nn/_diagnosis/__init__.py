@@ -1,0 +1,1 @@
+"""Whether signals and gradients survive the depth of a model."""

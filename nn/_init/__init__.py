@@ -1,0 +1,1 @@
+"""Initializers for torch tensors and models."""

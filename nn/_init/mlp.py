@@ -1,0 +1,69 @@
+"""A tanh network of any depth, ready to train."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import pairwise
+
+import torch
+from torch import nn
+
+from fixedpoint._schemes.registry import DEFAULT_NOISE, SCHEMES
+from nn._arguments import check_dtype, check_generator, check_integers
+from nn._init.initialize import initialize
+from statmech._core import checks
+
+
+def mlp(
+    widths: Iterable[int],
+    scheme: str = "fixed_point",
+    *,
+    noise: float = DEFAULT_NOISE,
+    generator: torch.Generator | None = None,
+    device: torch.device | str | None = None,
+    dtype: torch.dtype | None = None,
+) -> nn.Sequential:
+    """Build and initialize a `Sequential` of linear layers with a tanh after each but the last.
+
+    Parameters
+    ----------
+    widths : iterable of int
+        The number of inputs, the width of each hidden layer, and the number of outputs.
+    scheme, noise, generator
+        As for `initialize`. The last layer gets the same scheme as the others.
+    device, dtype : optional
+        As for `torch.nn.Linear`.
+
+    Returns
+    -------
+    torch.nn.Sequential
+
+    Examples
+    --------
+    >>> import nn as snn
+    >>> snn.mlp([784, 32, 10], "isometric")
+    Sequential(
+      (0): Linear(in_features=784, out_features=32, bias=True)
+      (1): Tanh()
+      (2): Linear(in_features=32, out_features=10, bias=True)
+    )
+    """
+    sizes = list(check_integers("widths", widths, 1, "[784, 32, 10]"))
+    if len(sizes) < 2:
+        raise ValueError(f"widths must hold at least the numbers of inputs and outputs, got {sizes}")
+    checks.choice("scheme", scheme, SCHEMES)
+    checks.scalar("noise", noise, checks.NON_NEGATIVE)
+    check_generator(generator)
+    if dtype is not None:
+        check_dtype("dtype", dtype)
+
+    modules: list[nn.Module] = []
+    for inputs, outputs in pairwise(sizes):
+        # Built on the meta device, Linear draws nothing from the global generator.
+        linear = nn.Linear(inputs, outputs, device="meta")
+        linear.weight = nn.Parameter(torch.empty(outputs, inputs, device=device, dtype=dtype))
+        linear.bias = nn.Parameter(torch.empty(outputs, device=device, dtype=dtype))
+        modules += [linear, nn.Tanh()]
+    model = nn.Sequential(*modules[:-1])
+    initialize(model, scheme, noise=noise, generator=generator)
+    return model

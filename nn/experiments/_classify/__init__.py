@@ -1,0 +1,1 @@
+"""Initializers compared by training, and the data sets for it."""

@@ -1,0 +1,1 @@
+"""Real committee machines, to set against the theory."""

@@ -1,0 +1,71 @@
+"""The activations of `statmech` as differentiable torch functions."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from statmech import Activation, Softplus, Swish, Tanh
+from statmech._activations.base import Normalized
+from statmech._activations.builtin import ClosedForm
+from statmech._core.checks import Array
+
+
+def activate(g: Activation, x: Tensor) -> Tensor:
+    """g(x), elementwise. At a kink the gradient is that from the left, like `g.derivative`."""
+    match g:
+        case Normalized():
+            return g.amplitude * activate(g.base, x)
+        case ClosedForm():
+            return _closed_form(x, *g._terms())
+        case Tanh():
+            return torch.tanh(x)
+        case Swish():
+            return x * torch.sigmoid(g.gamma * x)
+        case Softplus():  # torch's default threshold of 20 would be off by 2e-9
+            return functional.softplus(x, threshold=40)
+    return _Value.apply(x, g)
+
+
+def _closed_form(x: Tensor, gamma: float, gelu: float, erf: float, linear: float) -> Tensor:
+    terms = [linear * x] if linear else []
+    if gelu:
+        terms.append(gelu * (torch.relu(x) if gamma == math.inf else x * torch.special.ndtr(gamma * x)))
+    if erf:
+        terms.append(erf * torch.erf(gamma / math.sqrt(2) * x))
+    return sum(terms[1:], terms[0])
+
+
+def _to_numpy(x: Tensor) -> Array:
+    return x.detach().to("cpu", torch.float64).numpy()
+
+
+class _Value(torch.autograd.Function):
+    """An activation that only NumPy can evaluate."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, g: Activation) -> Tensor:
+        ctx.save_for_backward(x)
+        ctx.g = g
+        return x.new_tensor(g._value(_to_numpy(x)))
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None]:
+        return grads[0] * _Slope.apply(*ctx.saved_tensors, ctx.g), None
+
+
+class _Slope(torch.autograd.Function):
+    """Its derivative. As a constant in the graph it would make every Hessian silently wrong."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, g: Activation) -> Tensor:
+        ctx.g = g
+        return x.new_tensor(g._derivative(_to_numpy(x)))
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> None:
+        raise NotImplementedError(f"second derivatives need a built-in activation, got {ctx.g}")

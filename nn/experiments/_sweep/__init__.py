@@ -1,0 +1,1 @@
+"""One function over many settings, in parallel and resumably."""

@@ -1,0 +1,198 @@
+"""Run one function over many settings, in parallel and resumably."""
+
+from __future__ import annotations
+
+import os
+import traceback
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import BrokenExecutor, Executor, Future, as_completed
+from pathlib import Path
+from typing import Any
+
+from nn.experiments._runtime.threads import limited
+from nn.experiments._sweep.result import Sweep
+from nn.experiments._sweep.store import Store
+from statmech._core import checks, display
+
+Outcome = tuple[Any, str | None]
+"""A run's result, and its traceback if it failed."""
+
+
+def sweep(
+    run: Callable[..., Any],
+    settings: Iterable[Mapping[str, Any]],
+    *,
+    store: str | os.PathLike[str] | None = None,
+    executor: Executor | None = None,
+    threads: int | None = None,
+    accept_changes: bool = False,
+    progress: bool = True,
+) -> Sweep:
+    """Call ``run(**setting)`` for each setting. A run that fails is reported, and the others go on.
+
+    Parameters
+    ----------
+    run : callable
+        With a store, it must return real numbers, strings, arrays, tensors or the results of `compare` and
+        `solve_pde`, alone or in lists, tuples and dicts.
+    settings : iterable of dict
+        The keyword arguments of each run.
+    store : path, optional
+        A folder in which each run is saved as soon as it finishes. Settings that it already holds are not
+        run again, so a sweep can be resumed or extended. Failed runs are not saved.
+    executor : concurrent.futures.Executor or dask.distributed.Client, optional
+        Where to run; it stays open. By default the runs take turns in this process.
+    threads : int, optional
+        How many threads torch and BLAS may use in a run. By default that is 1 on an executor, so give it
+        a worker per core, and without one nothing is limited.
+    accept_changes : bool
+        Use saved results although `run` has changed since, as after fixing a fault that did not touch them.
+    progress : bool
+        Whether a long sweep shows a progress bar.
+
+    Returns
+    -------
+    Sweep
+        The results, in the order of `settings`.
+
+    Raises
+    ------
+    ValueError
+        Before anything runs, if `store` holds one of these settings from a different function.
+
+    Warns
+    -----
+    RuntimeWarning
+        If a run failed, or a damaged file made its setting run again.
+
+    Notes
+    -----
+    A store knows a setting by its content, and `run` by its bytecode, its defaults and the variables and
+    functions of yours that it reads, but for lists, dicts, sets and counters that the sweep itself changes.
+    Comments and layout do not count; a new minor version of Python does. It cannot see a change in an
+    installed library or in a file that `run` reads.
+
+    Only this process writes to the store, so the workers need not share its file system.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from nn import experiments as ex
+    >>> def area(width, height):
+    ...     return width * height
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     first = ex.sweep(area, [{"width": 2, "height": 3}], store=folder)
+    ...     ex.sweep(area, [{"width": w, "height": 3} for w in (2, 4)], store=folder)
+    2 runs: 1 computed, 1 from the store, 0 failed
+    width  height  result
+        2       3       6
+        4       3      12
+    """
+    if not callable(run):
+        raise TypeError(f"run must be a function, got {run!r:.60}")
+    settings = _check_settings(settings)
+    if hasattr(executor, "get_executor"):
+        executor = executor.get_executor(pure=False)  # type: ignore[union-attr]
+    if executor is not None and not isinstance(executor, Executor):
+        raise TypeError(
+            f"executor must be a concurrent.futures.Executor or a Dask Client, got {executor!r:.60}"
+        )
+    if threads is not None:
+        threads = checks.integer("threads", threads)
+    if store is not None and not isinstance(store, str | os.PathLike):
+        raise TypeError(f"store must be the path of a folder, or None, got {store!r:.60}")
+
+    folder = None if store is None else Store(Path(store).expanduser().absolute(), run, settings)
+    results = folder.load(accept_changes) if folder else {}
+    resumed = tuple(sorted(results))
+    pending = {k: setting for k, setting in enumerate(settings) if k not in results}
+    if folder and pending:
+        folder.prepare()
+    errors = {}
+
+    with display.progress_bar(None, "sweep", show=progress, total=len(pending)) as bar:
+
+        def record(index: int, outcome: Outcome) -> None:
+            results[index], error = outcome
+            if folder and error is None:
+                try:
+                    results[index] = folder.save(index, results[index])
+                except (OSError, TypeError) as fault:
+                    error = f"the result could not be saved: {fault}"
+            if error is not None:
+                errors[index] = error
+                bar.set_postfix(failed=len(errors), refresh=False)
+            bar.update()
+
+        if executor is None:
+            for index, setting in pending.items():
+                record(index, _attempt(run, setting, threads, index))
+        else:
+            # BLAS has one limit per process: hold it here too, in case the workers are threads of ours.
+            with limited(threads or 1):
+                _distribute(executor, run, pending, threads or 1, record)
+
+    ordered = tuple(results[k] for k in range(len(settings)))
+    outcome = Sweep(settings, ordered, dict(sorted(errors.items())), resumed)
+    if errors:
+        first = min(errors)
+        warnings.warn(
+            f"{len(errors)} of {len(settings)} runs failed (see .errors), the first with "
+            f"{settings[first]!r:.200}:\n{errors[first]}",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+    return outcome
+
+
+def _check_settings(settings: Any) -> tuple[dict[str, Any], ...]:
+    if isinstance(settings, Mapping | str) or not isinstance(settings, Iterable):
+        raise TypeError(f"settings must be a list of dicts, one per run, got {settings!r:.60}")
+    settings = list(settings)
+    for k, setting in enumerate(settings):
+        if not isinstance(setting, Mapping) or not all(isinstance(name, str) for name in setting):
+            raise TypeError(f"settings[{k}] must be a dict of keyword arguments, got {setting!r:.60}")
+    return tuple(dict(setting) for setting in settings)
+
+
+def _attempt(run: Callable[..., Any], setting: dict[str, Any], threads: int | None, _index: int) -> Outcome:
+    """One run. `_index` keeps Dask from merging the runs of equal settings."""
+    with limited(threads):
+        try:
+            return run(**setting), None
+        except (Exception, SystemExit):
+            return None, traceback.format_exc()  # as text, since not every exception survives pickling
+
+
+def _distribute(
+    executor: Executor,
+    run: Callable[..., Any],
+    pending: dict[int, dict[str, Any]],
+    threads: int,
+    record: Callable[[int, Outcome], None],
+) -> None:
+    futures: dict[Future[Outcome], int] = {}
+    try:
+        for index, setting in pending.items():
+            try:
+                futures[executor.submit(_attempt, run, setting, threads, index)] = index
+            except BrokenExecutor:
+                record(index, (None, traceback.format_exc()))
+        for future in as_completed(futures):
+            record(futures[future], _outcome(future))
+            del futures[future]
+    finally:
+        # After an interrupt: start nothing more, and keep what has finished.
+        for future in futures:
+            future.cancel()
+        for future, index in futures.items():
+            if future.done() and not future.cancelled() and future.exception() is None:
+                record(index, future.result())
+
+
+def _outcome(future: Future[Outcome]) -> Outcome:
+    try:
+        return future.result()
+    except Exception:  # the worker died, or the function or its result could not be pickled
+        return None, traceback.format_exc()

@@ -1,0 +1,227 @@
+"""What every activation function can do."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import polynomial
+from numpy.typing import ArrayLike
+
+from statmech._core import checks
+from statmech._core.checks import Array
+from statmech._gaussian.kernel import Kernel
+from statmech._gaussian.numerical_kernel import NumericalKernel
+from statmech._numerics import quadrature
+from statmech._numerics.arithmetic import FLOATS, Floats, may_underflow
+from statmech._numerics.quadrature import SERIES_REACH, SERIES_TERMS, Function, Mesh
+
+
+class Activation(ABC):
+    """An activation function g, with its averages over Gaussian inputs.
+
+    Use one of the built-in activations, or `Activation.from_function` for any other.
+    """
+
+    _kinks: tuple[float, ...] = ()
+    _parity = 0
+    """1 if g is even up to a linear term, −1 if it is odd, 0 if neither is known."""
+    _has_jump = False
+
+    @abstractmethod
+    def _value(self, x: Array) -> Array: ...
+
+    @abstractmethod
+    def _derivative(self, x: Array) -> Array: ...
+
+    @staticmethod
+    def from_function(
+        f: Callable[[Any], Any], *, kinks: ArrayLike = (), name: str | None = None
+    ) -> Activation:
+        """Make an activation of any function of one variable.
+
+        Parameters
+        ----------
+        f : callable
+            A NumPy function, a scalar one such as `math.tanh`, or a torch function or module. It must
+            compute in double precision, and have a finite, nonzero variance under Gaussian inputs.
+        kinks : array_like
+            Where f or one of its derivatives jumps. One that is left out and matters draws a warning.
+        name : str, optional
+            What prints and plots call it.
+
+        Returns
+        -------
+        Activation
+            Its `error` attribute estimates the relative error of its kernel. Above 1e-9 there is a warning.
+
+        Examples
+        --------
+        >>> import numpy as np, statmech as sm
+        >>> g = sm.Activation.from_function(lambda x: np.clip(x, -1, 1), kinks=[-1, 1], name="hard tanh")
+        >>> sm.SoftCommittee(g, K=5).transition().continuous
+        False
+        """
+        from statmech._activations.from_function import FunctionActivation
+
+        return FunctionActivation(f, kinks, name)
+
+    @may_underflow
+    def __call__(self, x: ArrayLike) -> Any:
+        """g(x), elementwise."""
+        return self._value(checks.array("x", x, None))[()]
+
+    @may_underflow
+    def derivative(self, x: ArrayLike) -> Any:
+        """g′(x), elementwise. At a kink it is the derivative from the left."""
+        return self._derivative(checks.array("x", x, None))[()]
+
+    @may_underflow
+    def kernel(self, c: ArrayLike, q1: ArrayLike = 1.0, q2: ArrayLike = 1.0) -> Any:
+        """E[g(x) g(y)] for centred Gaussians with covariance `c` and variances `q1` and `q2`.
+
+        Examples
+        --------
+        >>> import statmech as sm
+        >>> print(f"{sm.Erf().kernel(1):.12f}")
+        0.333333333333
+        """
+        c, q1, q2 = checks.broadcast(
+            c=checks.array("c", c),
+            q1=checks.array("q1", q1, checks.NON_NEGATIVE),
+            q2=checks.array("q2", q2, checks.NON_NEGATIVE),
+        )
+        bound = np.sqrt(q1) * np.sqrt(q2)
+        checks.array("c", c, ("at most sqrt(q1 q2) in magnitude", lambda c: np.abs(c) <= bound * (1 + 1e-12)))
+        return self._pair_mean(self, correlation(c, q1, q2), q1, q2)[()]
+
+    @may_underflow
+    def hermite(self, n: int) -> Array:
+        """The first `n` coefficients h_j = E[g(z) He_j(z)]/√j!, each to about 1e-15 of g's size.
+
+        The kernel at unit variances is Σ h_j² cʲ. `n` is at most 10,000.
+        """
+        h = quadrature.hermite(self._unit_mesh, checks.integer("n", n, 0, 10_000))
+        if self._parity:
+            h[3 if self._parity > 0 else 0 :: 2] = 0
+        return h
+
+    def normalized(self) -> Activation:
+        """g scaled to unit output variance under standard normal inputs. Its mean is not removed.
+
+        α_c goes as 1/amplitude², so activations compare fairly only at equal variance.
+        """
+        return Normalized(self)
+
+    def _mesh(self, q: float) -> Mesh:
+        """g(√q z) as a function of a standard normal z."""
+        return self._unit_mesh if q == 1 else self._fit_mesh(math.sqrt(q))
+
+    @may_underflow
+    def _fit_mesh(self, width: float) -> Mesh:
+        kinks = [kink / width for kink in self._kinks] if width else []
+        return quadrature.fit_mesh(lambda z: self._value(width * z), kinks)
+
+    @cached_property
+    def _unit_mesh(self) -> Mesh:
+        return self._fit_mesh(1.0)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle without the mesh, which holds a closure."""
+        return {key: value for key, value in vars(self).items() if key != "_unit_mesh"}
+
+    def _averager(self, q: float) -> Callable[[Function], float]:
+        """The map from f to E[f(x)] for x ~ N(0, q), where f is smooth wherever g is."""
+        mesh, width = self._mesh(q), math.sqrt(q)
+        return lambda f: quadrature.mean(mesh, lambda z: f(width * z))
+
+    @cached_property
+    @may_underflow
+    def _numerical_kernel(self) -> NumericalKernel:
+        return NumericalKernel(self._unit_mesh, self._parity)
+
+    def _kernel(self, xp: Floats = FLOATS) -> Kernel:
+        """The solvers' view of g."""
+        if xp is not FLOATS:
+            raise ValueError(
+                f"dps needs an activation with a closed-form kernel, but that of {self} is numerical"
+            )
+        return self._numerical_kernel
+
+    def _check_solvable(self) -> None:
+        """Refuse parameters for which the accuracy of learning curves is not established."""
+        return
+
+    def _pair_mean(self, other: Activation, rho: Array, q1: Array, q2: Array) -> Array:
+        """E[g(x) other(y)] at correlation rho, for arrays of one shape."""
+        if other == self and np.all(q1 == 1) and np.all(q2 == 1):
+            kernel = self._numerical_kernel
+            return kernel.offset + kernel.slope * rho + kernel.n(rho)
+        result = np.empty(rho.shape)
+        near = np.abs(rho) <= SERIES_REACH
+        mesh = cache(Activation._mesh)  # each activation and variance once, on whichever side it stands
+        series: Any = cache(lambda g, q: quadrature.hermite(mesh(g, q), SERIES_TERMS))
+        for index in np.ndindex(rho.shape):
+            a, b = float(q1[index]), float(q2[index])
+            if near[index]:
+                powers = polynomial.polyvander(rho[index], SERIES_TERMS - 1)[0]
+                result[index] = powers @ (series(self, a) * series(other, b))
+            else:
+                result[index] = quadrature.pair_mean(mesh(self, a), mesh(other, b), float(rho[index]))
+        return result
+
+
+def correlation(c: Array, q1: Array, q2: Array) -> Array:
+    """c/√(q1 q2) within [−1, 1], and 0 where a variance is."""
+    bound = np.where(q1 == q2, q1, np.sqrt(q1) * np.sqrt(q2))
+    return np.clip(np.divide(c, bound, out=np.zeros(bound.shape), where=bound > 0), -1, 1)
+
+
+def check_activation(name: str, g: object) -> Activation:
+    """Return `g` if it is an activation."""
+    if not isinstance(g, Activation):
+        raise TypeError(
+            f"{name} must be an Activation, such as GELU() or Activation.from_function(f), got {g!r:.60}"
+        )
+    return g
+
+
+@dataclass(frozen=True, repr=False)
+class Normalized(Activation):
+    """An activation scaled to unit output variance."""
+
+    base: Activation
+
+    def __post_init__(self) -> None:
+        vars(self).update(_kinks=self.base._kinks, _parity=self.base._parity, _has_jump=self.base._has_jump)
+
+    @cached_property
+    def amplitude(self) -> float:
+        """The factor on the base activation."""
+        return 1 / math.sqrt(self.base._kernel().variance)
+
+    def __repr__(self) -> str:
+        return f"{self.base!r}.normalized()"
+
+    def _value(self, x: Array) -> Array:
+        return np.asarray(self.amplitude * self.base._value(x))
+
+    def _derivative(self, x: Array) -> Array:
+        return np.asarray(self.amplitude * self.base._derivative(x))
+
+    def _kernel(self, xp: Floats = FLOATS) -> Kernel:
+        kernel = self.base._kernel(xp)
+        return kernel.times(1 / kernel.variance)
+
+    def _check_solvable(self) -> None:
+        self.base._check_solvable()
+
+    def _pair_mean(self, other: Activation, rho: Array, q1: Array, q2: Array) -> Array:
+        if isinstance(other, Normalized):
+            return self.amplitude * other.amplitude * self.base._pair_mean(other.base, rho, q1, q2)
+        return self.amplitude * self.base._pair_mean(other, rho, q1, q2)

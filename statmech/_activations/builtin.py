@@ -1,0 +1,206 @@
+"""The built-in activations."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from statmech._activations.base import Activation
+from statmech._core import checks
+from statmech._core.checks import Array
+from statmech._gaussian.kernel import ArcsineKernel, Kernel
+from statmech._numerics.arithmetic import FLOATS, Floats, Number
+from statmech._numerics.quadrature import density
+
+PARAMETERS = {"gamma": checks.POSITIVE, "delta": checks.between(0, 1), "negative_slope": checks.FINITE}
+SOLVABLE_GAMMA: checks.Rule = (
+    "in [0.01, 1e5] for learning curves to keep their digits",
+    lambda gamma: (gamma >= 0.01) & (gamma <= 1e5),
+)
+
+
+@dataclass(frozen=True)
+class BuiltIn(Activation):
+    """An activation that its named parameters define."""
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            vars(self)[field.name] = checks.scalar(
+                field.name, getattr(self, field.name), PARAMETERS[field.name]
+            )
+
+    def _check_solvable(self) -> None:
+        checks.scalar("gamma", getattr(self, "gamma", 1.0), SOLVABLE_GAMMA)
+
+
+def _gated(x: Array, gate: Array) -> Array:
+    """x · gate, where a closed gate beats an infinite x."""
+    return np.asarray(np.where(gate == 0, 0, x) * gate)
+
+
+def _step(x: Array, gamma: float) -> Array:
+    """Φ(γx), the normal distribution function."""
+    return np.heaviside(x, 0) if gamma == math.inf else special.ndtr(gamma * x)
+
+
+class ClosedForm(BuiltIn):
+    """g(x) = gelu · x Φ(γx) + erf · erf(γx/√2) + linear · x, whose kernel is known in closed form."""
+
+    @staticmethod
+    @abstractmethod
+    def _mixture(*args: Any, **kwargs: Any) -> tuple[Number, Number, Number, Number]:
+        """γ and the weights gelu, erf and linear, from the parameters."""
+
+    def _terms(self, xp: Floats = FLOATS) -> tuple[Number, Number, Number, Number]:
+        return self._mixture(**{field.name: xp.number(getattr(self, field.name)) for field in fields(self)})
+
+    @staticmethod
+    def _kernel_of(terms: tuple[Number, ...], xp: Floats = FLOATS) -> Kernel:
+        gamma, gelu, erf, linear = (term * xp.number(1.0) for term in terms)
+        return ArcsineKernel(gamma, gelu, erf, linear + gelu / 2, xp)
+
+    def _kernel(self, xp: Floats = FLOATS) -> Kernel:
+        return self._kernel_of(self._terms(xp), xp)
+
+    def _value(self, x: Array) -> Array:
+        gamma, gelu, erf, linear = self._terms()
+        value = _gated(x, gelu * _step(x, gamma) + linear)
+        return np.asarray(value + erf * special.erf(gamma * x / math.sqrt(2))) if erf else value
+
+    def _derivative(self, x: Array) -> Array:
+        gamma, gelu, erf, linear = self._terms()
+        slope = gelu * _step(x, gamma) + linear
+        if gamma < math.inf:
+            z = np.clip(gamma * x, -40, 40)
+            slope = slope + (gelu * z + 2 * erf * gamma) * density(z)
+        return np.asarray(slope)
+
+    def _pair_mean(self, other: Activation, rho: Array, q1: Array, q2: Array) -> Array:
+        if not isinstance(other, ClosedForm):
+            return super()._pair_mean(other, rho, q1, q2)
+        (r1, s1, even1, odd1, linear1), (r2, s2, even2, odd2, linear2) = self._at(q1), other._at(q2)
+        r = np.sqrt(r1 * r2)
+        # 1 − r²ρ², as a sum of non-negative terms
+        w = np.sqrt(s1 + r1 * s2 + r * r * (1 - rho) * (1 + rho))
+        angle = np.arctan2(r * rho, w)
+        even = rho * angle + r * (w + s1 * s2 * rho * rho / np.maximum(w, FLOATS.tiny))
+        mixed = (linear1 * odd2 * np.sqrt(r2) + linear2 * odd1 * np.sqrt(r1)) * math.sqrt(2 / math.pi)
+        odd = rho * (linear1 * linear2 + mixed) + odd1 * odd2 * 2 / math.pi * angle
+        return np.asarray(even1 * even2 * even / (2 * math.pi) + odd)
+
+    def _at(self, q: Array) -> tuple[Number, ...]:
+        """r, 1 − r and the weights of z erf/2, of erf and of z in g(√q z)."""
+        gamma, gelu, erf, linear = self._terms()
+        if gamma == math.inf:
+            r, s = np.ones_like(q), np.zeros_like(q)
+        else:
+            cosine = 1 / np.hypot(1, gamma * np.sqrt(q))
+            r, s = (gamma * np.sqrt(q) * cosine) ** 2, cosine**2
+        return r, s, gelu * np.sqrt(q), erf, (linear + gelu / 2) * np.sqrt(q)
+
+
+@dataclass(frozen=True)
+class GELU(ClosedForm):
+    """x Φ(γx), with Φ the normal distribution function. It tends to ReLU as `gamma` grows."""
+
+    gamma: float = 1.0
+    _parity = 1
+
+    @staticmethod
+    def _mixture(gamma: Number) -> tuple[Number, Number, Number, Number]:
+        return gamma, 1, 0, 0
+
+
+@dataclass(frozen=True)
+class Erf(ClosedForm):
+    """The sigmoid erf(γx/√2)."""
+
+    gamma: float = 1.0
+    _parity = -1
+
+    @staticmethod
+    def _mixture(gamma: Number) -> tuple[Number, Number, Number, Number]:
+        return gamma, 0, 1, 0
+
+
+@dataclass(frozen=True)
+class ErfGELU(ClosedForm):
+    """(1 − δ) GELU + δ erf, both with slope parameter `gamma`. `delta` lies in [0, 1]."""
+
+    gamma: float = 1.0
+    delta: float = 0.5
+
+    @staticmethod
+    def _mixture(gamma: Number, delta: Number) -> tuple[Number, Number, Number, Number]:
+        return gamma, 1 - delta, delta, 0
+
+
+@dataclass(frozen=True)
+class ReLU(ClosedForm):
+    """max(x, 0)."""
+
+    _kinks = (0.0,)
+    _parity = 1
+
+    @staticmethod
+    def _mixture() -> tuple[Number, Number, Number, Number]:
+        return math.inf, 1, 0, 0
+
+
+@dataclass(frozen=True)
+class LeakyReLU(ClosedForm):
+    """x for x > 0, and `negative_slope` · x otherwise."""
+
+    negative_slope: float = 0.01
+    _kinks = (0.0,)
+    _parity = 1
+
+    @staticmethod
+    def _mixture(negative_slope: Number) -> tuple[Number, Number, Number, Number]:
+        return math.inf, 1 - negative_slope, 0, negative_slope
+
+
+@dataclass(frozen=True)
+class Tanh(BuiltIn):
+    """tanh x. Its kernel is numerical."""
+
+    _parity = -1
+
+    def _value(self, x: Array) -> Array:
+        return np.asarray(np.tanh(x))
+
+    def _derivative(self, x: Array) -> Array:
+        return np.asarray(4 * special.expit(2 * x) * special.expit(-2 * x))
+
+
+@dataclass(frozen=True)
+class Swish(BuiltIn):
+    """x/(1 + exp(−γx)), which is SiLU for `gamma` = 1. Its kernel is numerical."""
+
+    gamma: float = 1.0
+    _parity = 1
+
+    def _value(self, x: Array) -> Array:
+        return _gated(x, special.expit(self.gamma * x))
+
+    def _derivative(self, x: Array) -> Array:
+        z = self.gamma * x
+        return np.asarray(special.expit(z) + _gated(z, special.expit(z) * special.expit(-z)))
+
+
+@dataclass(frozen=True)
+class Softplus(BuiltIn):
+    """ln(1 + exp x). Its kernel is numerical."""
+
+    _parity = 1
+
+    def _value(self, x: Array) -> Array:
+        return np.asarray(np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))))
+
+    def _derivative(self, x: Array) -> Array:
+        return np.asarray(special.expit(x))

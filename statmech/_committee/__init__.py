@@ -1,0 +1,1 @@
+"""The soft committee machine under the site-symmetric ansatz."""

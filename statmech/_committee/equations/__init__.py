@@ -1,0 +1,1 @@
+"""The free energies, their stationary states and their stability."""

@@ -1,0 +1,128 @@
+"""The site-symmetric ansatz: its states, their error and entropy, and their stability.
+
+Each student has overlap R with its own teacher, S with the other teachers and C with the other
+students. Throughout the solvers,
+
+    Δ = R − S      u = R + (K−1) S      a = 1 + (K−1) C − u²      b = 1 − C − Δ²
+
+where a and b are the eigenvalues of Q − RRᵀ. Whatever is close to 1 travels with its distance
+from 1: e = 1 − Δ, v = 1 − u and gap = 1 − R.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from statmech._gaussian.kernel import Kernel
+from statmech._numerics.arithmetic import Floats, Number
+
+
+class State(NamedTuple):
+    """Stationary states of the free energy, elementwise. All fields are NaN where there is none."""
+
+    alpha: Number
+    eps: Number
+    energy: Number
+    """What multiplies α in βf/K. At high temperature it is ε_g."""
+    entropy: Number = 0.0
+    """Per hidden unit."""
+    Delta: Number = 0.0
+    S: Number = 0.0
+    C: Number = 0.0
+    a: Number = 1.0
+    b: Number = 1.0
+    q: Number = 0.0
+    unstable: Number = 0.0
+    """How many directions within the ansatz lower the free energy."""
+    unstable_at_fixed_Delta: Number = 0.0
+    """How many of those keep Δ. Only the search counts them."""
+    slope: Number = 0.0
+    """d ln α/dt along the curve of states that this one lies on."""
+    inner: Number = 0.0
+    """The unknown that was solved for, which is a first guess for states nearby."""
+
+    @property
+    def free_energy(self) -> Number:
+        return self.alpha * self.energy - self.entropy
+
+    def rows(self) -> Any:
+        """The fields as the rows of one array."""
+        rows = np.empty((len(self), *np.shape(self.alpha)))
+        for index, field in enumerate(self):
+            rows[index] = field
+        return rows
+
+    def take(self, index: Any) -> State:
+        return State(*self.rows()[:, index])
+
+    def spread(self, index: Any, size: int) -> State:
+        """These states at `index` of a longer array, with no state elsewhere."""
+        rows = np.full((len(self), size), math.nan)
+        rows[:, index] = self.rows()
+        return State(*rows)
+
+    def where(self, condition: Any, other: State) -> State:
+        return State(*np.where(condition, self.rows(), other.rows()))
+
+    def or_lower(self, other: State) -> State:
+        """These states, unless `other` has a free energy that is lower by more than rounding."""
+        mine = self.free_energy
+        return other.where(np.isnan(mine) | (other.free_energy < mine - 1e-11 * np.abs(mine)), self)
+
+    def best_of_each(self, group: Any, size: int, sign: int = 1) -> State:
+        """For each of `size` groups, the member with the lowest `sign` times free energy."""
+        best = least_of_each(group, sign * self.free_energy)
+        return self.take(best).spread(group[best], size)
+
+
+def least_of_each(group: Any, values: Any) -> Any:
+    """The index of the least value in each group, by ascending group."""
+    order = np.lexsort((values, group))
+    return order[np.unique(group[order], return_index=True)[1]]
+
+
+def no_state(alpha: Number) -> State:
+    return State(*np.full((len(State._fields), *np.shape(alpha)), math.nan))
+
+
+def error(kernel: Kernel, K: Number, gap: Number, S: Number, C: Number, a: Number, v: Number) -> Number:
+    """ε_g. The kernel's linear part is gathered in the last term, where nothing cancels."""
+    crosstalk = (K - 1) / 2 * (kernel.n(C) - 2 * kernel.n(S))
+    return kernel.drop(1 - gap, gap) + crosstalk + kernel.slope * (a + v * v) / 2
+
+
+def log_near_one(xp: Floats, x: Number, x_minus_one: Number) -> Number:
+    """ln x, from whichever of x and x − 1 has the digits."""
+    return xp.where(x > 0.5, xp.log1p(x_minus_one), xp.log(x))
+
+
+def entropy(xp: Floats, K: Number, Delta: Number, u: Number, C: Number, a: Number, b: Number) -> Number:
+    """s/K = ln det(Q − RRᵀ)/2K."""
+    log_a, log_b = log_near_one(xp, a, (K - 1) * C - u * u), log_near_one(xp, b, -C - Delta * Delta)
+    return (log_a + (K - 1) * log_b) / (2 * K)
+
+
+def chord(kernel: Kernel, S: Number, Delta: Number, gap: Number) -> tuple[Number, ...]:
+    """n′(S), n″(S), the slope m = [k′(R) − k′(S)]/Δ of the chord, ∂m/∂R and ∂m/∂S."""
+    first, second = kernel.slopes(S, 1 - S)
+    narrow = abs(Delta) < kernel.xp.narrow
+    count = np.count_nonzero(narrow)
+    if count == np.size(narrow):
+        return first, second, *_narrow_chord(kernel, S, Delta)
+    first_R, second_R = kernel.slopes(S + Delta, gap)
+    m = (first_R - first) / Delta
+    result = m, (second_R - m) / Delta, (m - second) / Delta
+    if count:
+        for whole, part in zip(
+            result, _narrow_chord(kernel.take(narrow), S[narrow], Delta[narrow]), strict=True
+        ):
+            whole[narrow] = part
+    return first, second, *result
+
+
+def _narrow_chord(kernel: Kernel, S: Number, Delta: Number) -> tuple[Number, Number, Number]:
+    m, third, tilt = kernel.xp.averages(kernel.curvatures, S, Delta)
+    return m, third / 2 + tilt, third / 2 - tilt

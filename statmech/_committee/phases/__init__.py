@@ -1,0 +1,1 @@
+"""Phase diagrams: the transition over a grid of parameters."""

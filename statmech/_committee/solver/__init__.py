@@ -1,0 +1,1 @@
+"""From stationary states to branches and transitions."""

@@ -1,0 +1,147 @@
+"""A search of the whole ansatz at finite K, for the states that no single curve is sure to hold.
+
+Those are the anti-specialized states, and all states of an activation about which nothing is
+known. Newton's method runs in x = (Δ, u, a), from a grid of starts at a ladder of α. Each minimum
+that it finds is carried up and down the ladder, and from the ladder to any α that is asked for.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from statmech._committee.equations.annealed import Model
+from statmech._committee.equations.ansatz import State, no_state
+from statmech._committee.solver.newton import Kind, settle
+from statmech._core.checks import Array
+
+REACH = 1e8
+"""Past this α n(1), rounding R spoils the ε_g of a searched state."""
+
+
+class Search:
+    """The local minima of one machine, either those with Δ = 0 or the others."""
+
+    def __init__(self, model: Model, kind: Kind, *, extra: Array | None = None) -> None:
+        """`extra` holds further starts, as columns, to try at every α."""
+        self.model, self.kind = model, kind
+        self._extra = np.empty((3, 0)) if extra is None else extra
+        scaled = np.concatenate([np.geomspace(0.01, 1e3, 53), np.geomspace(2e3, REACH, 12)])
+        self._ladder = (
+            scaled / model.kernel.total * (1 + 2 * model.beta * model.kernel.total) ** np.linspace(0, 1, 65)
+        )
+
+    @cached_property
+    def _minima(self) -> tuple[Any, Array]:
+        """The rung of each minimum, and its x."""
+        Delta = (
+            np.zeros(1) if self.kind == "symmetric" else np.linspace(-0.98, 0.98, 12) * _widest(self.model.K)
+        )
+        starts = grid_of_starts(self.model.K, Delta)
+        rung = np.repeat(np.arange(0, 53, 4), starts.shape[1])
+        x = np.tile(starts, 14)
+        found: dict[tuple[float, ...], Array] = {}
+        while rung.size:
+            x, state = settle(self.model, self.kind, x, self._ladder[rung])
+            fresh = []
+            for index in np.flatnonzero(_is_minimum(self.kind, state)):
+                key = rung[index], *np.round([x[0, index], x[1, index], math.log(x[2, index])], 4)
+                if key not in found:
+                    found[key] = x[:, index]
+                    fresh.append(index)
+            rung, x = np.add.outer([-2, -1, 1, 2], rung[fresh]).ravel().astype(int), np.tile(x[:, fresh], 4)
+            on_ladder = (rung >= 0) & (rung < self._ladder.size)
+            rung, x = rung[on_ladder], x[:, on_ladder]
+        return np.array([key[0] for key in found]), np.array(list(found.values())).reshape(-1, 3).T
+
+    def lowest(self, alpha: Array, side: int = 0) -> State:
+        """The lowest minimum at each α among those whose Δ has the sign `side`."""
+        rung, x = self._minima
+        above = np.clip(np.searchsorted(self._ladder, alpha), 1, self._ladder.size - 1)[:, None]
+        near = ((rung == above) | (rung == above - 1)) & (np.sign(x[0]) == side)
+        owner, column = np.nonzero(np.hstack([near, np.ones((alpha.size, self._extra.shape[1]), dtype=bool)]))
+        _, state = settle(self.model, self.kind, np.hstack([x, self._extra])[:, column], alpha[owner])
+        good = _is_minimum(self.kind, state) & (np.sign(state.Delta) == side)
+        return state.take(good).best_of_each(owner[good], alpha.size)
+
+
+def _is_minimum(kind: Kind, state: State) -> Any:
+    """A symmetric state need be a minimum only among those with Δ = 0."""
+    return (state.unstable_at_fixed_Delta if kind == "symmetric" else state.unstable) == 0
+
+
+def _widest(K: float) -> float:
+    """The largest |Δ| of any network."""
+    return math.sqrt(K / (K - 1))
+
+
+def grid_of_starts(K: float, Delta: Array) -> Array:
+    """Columns x, as many for each Δ, that cover the overlaps which a network can have."""
+    reach = np.minimum(np.sqrt(K - (K - 1) * Delta * Delta), 1.6)[:, None, None]
+    u = reach * np.array([-0.9, -0.5, -0.1, 0.03, 0.2, 0.4, 0.6, 0.8, 0.98])[:, None]
+    even_share = 1 - (u * u + (K - 1) * Delta[:, None, None] ** 2) / K  # where a = b
+    return np.array(np.broadcast_arrays(Delta[:, None, None], u, even_share * [0.03, 0.9])).reshape(3, -1)
+
+
+def lowest_at(model: Model, Delta: Array) -> State:
+    """The lowest stationary state with each given Δ, stable or not.
+
+    Each has an α of its own, and a saddle can be low merely because its α is small. So a state
+    that is no minimum even with Δ held fixed counts only where there is no other.
+    """
+    x = grid_of_starts(model.K, Delta)
+    _, state = settle(model, "given Delta", x, np.zeros(x.shape[1]))
+    owner, held = (
+        np.repeat(np.arange(Delta.size), x.shape[1] // Delta.size),
+        state.unstable_at_fixed_Delta == 0,
+    )
+    best = state.take(held).best_of_each(owner[held], Delta.size)
+    return best.where(np.isfinite(best.alpha), state.best_of_each(owner, Delta.size))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Irregular(Model):
+    """A machine of finite K that may have several states with Δ = 0. `plain` supplies the curve."""
+
+    plain: Model
+
+    def take(self, cells: Any) -> Irregular:
+        return self
+
+    def broken(self, t: Any, inner: Any = None) -> State:
+        return self.plain.broken(t, inner)
+
+    @cached_property
+    def _search(self) -> Search:
+        return Search(self, "symmetric")
+
+    def symmetric(self, alpha: Any, near: State | None = None) -> State:
+        return self.unspecialized(alpha).or_lower(self._search.lowest(alpha))
+
+    def unspecialized(self, alpha: Array) -> State:
+        if not self.kernel.slope:
+            return State(*self.plain.symmetric(alpha).rows())
+        known, x = self._path
+        starts = np.array([np.interp(np.log(alpha), np.log(known), row) for row in x])
+        starts = np.where(alpha < known[0], np.c_[0, 0, 1].T, starts)
+        _, state = settle(self, "symmetric", starts, alpha)
+        return state.where(alpha <= known[-1], no_state(alpha))
+
+    @cached_property
+    def _path(self) -> tuple[Array, Array]:
+        """α and x along the unspecialized state, in steps small enough to tell where it ends."""
+        alpha = np.array([1e-3 / (self.K * self.kernel.variance)])
+        x, _ = settle(self, "symmetric", np.c_[0.0, 0, 1].T, alpha)
+        stride = 0.25
+        while stride > 1e-14 and alpha[-1] * self.kernel.total < 1e13 * (1 + self.beta * self.kernel.total):
+            ahead = alpha[-1] * np.exp(stride * np.arange(1, 17))
+            trial, state = settle(self, "symmetric", np.tile(x[:, -1:], 16), ahead)
+            leap = np.abs(np.diff(np.hstack([x[:, -1:], trial]))).max(axis=0)
+            count = np.append((state.unstable_at_fixed_Delta == 0) & (leap < 0.04), False).argmin()
+            alpha, x = np.append(alpha, ahead[:count]), np.hstack([x, trial[:, :count]])
+            stride = min(4 * stride, 0.5) if count == 16 else stride / (2 if count > 3 else 8)
+        return alpha, x

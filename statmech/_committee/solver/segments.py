@@ -1,0 +1,129 @@
+"""The stable stretches of a curve of states, along which α rises, and the state at a given α."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from statmech._committee.equations.annealed import Model
+from statmech._committee.equations.ansatz import State, no_state
+from statmech._core.checks import Array
+from statmech._numerics.arithmetic import Number
+
+
+def turn(
+    model: Model, sign: Number, t: Number, low: Number, high: Number, inner: Number
+) -> tuple[Number, State]:
+    """The t at which α(t) has a minimum (sign = 1) or a maximum (sign = −1), and the state there."""
+
+    def slope(t: Number) -> tuple[Number, None, State]:
+        nonlocal inner
+        state = model.broken(t, inner)
+        inner = state.inner
+        # Where α is infinite the slope is NaN, and that is before a minimum or after a maximum.
+        return model.xp.where(state.slope == state.slope, sign * state.slope, -sign * np.inf), None, state
+
+    t, state = model.xp.root(slope, t, low, high, last_step=1e-6)
+    return t, state
+
+
+def _cubic(x: Array, xs: Array, ys: Array) -> Array:
+    """Interpolate through the four nearest points, or linearly where the table is too rough for that."""
+    line = np.interp(x, xs, ys)
+    if xs.size < 4:
+        return line
+    differences = [ys]
+    for order in (1, 2, 3):
+        differences.append(np.diff(differences[-1]) / (xs[order:] - xs[:-order]))
+    first = np.clip(np.searchsorted(xs, x) - 2, 0, xs.size - 4)
+    cubic = differences[3][first]
+    for order in (2, 1, 0):
+        cubic = differences[order][first] + (x - xs[first + order]) * cubic
+    return np.where(np.abs(cubic - line) < 0.1 * np.abs(ys[first + 2] - ys[first + 1]), cubic, line)
+
+
+class Segments:
+    """The rising stretches of α(t), for each of `cells` machines.
+
+    Attributes
+    ----------
+    cell : int array
+        The machine that each stretch belongs to, in ascending order.
+    t, ends : array of shape (2, stretches), and a pair of State
+        Where each starts and stops.
+    foot : State
+        Each machine's state at the first node.
+    """
+
+    def __init__(self, model: Model, cells: int = 1) -> None:
+        self.model, self._nodes = model, model.nodes(fine=cells == 1)
+        nodes, size = self._nodes, self._nodes.size
+        flat = model.take(np.repeat(np.arange(cells), size)).broken(np.tile(nodes, cells))
+        self._table = table = State(*flat.rows().reshape(-1, cells, size))
+        self.foot = State(*(field[:, 0] for field in table))
+
+        rising = np.zeros((cells, size + 2), dtype=bool)
+        rising[:, 1:-1] = table.slope > 0
+        rising[:, 1] |= (table.slope[:, 0] == 0) & rising[:, 2]
+        cell, after = np.nonzero(rising[:, 1:] != rising[:, :-1])  # starts and stops alternate
+        node = np.minimum(after, size - 1)
+        t, rows = nodes[node], np.array([field[cell, node] for field in table])
+        inside = np.flatnonzero((after > 0) & (after < size))
+        if inside.size:
+            turns = inside if inside.size > 1 else inside[0]  # NumPy is much faster on scalars
+            t[turns], state = self._refine(cell[turns], after[turns], 1 - 2 * (turns % 2))
+            rows[:, turns] = state.rows()
+        self.cell, self.t = cell[::2], t.reshape(-1, 2).T
+        self.ends = State(*rows[:, ::2]), State(*rows[:, 1::2])
+
+    def _refine(self, cell: Any, after: Any, sign: Any) -> tuple[Array, State]:
+        low, high = self._nodes[after - 1], self._nodes[after]
+        left, right = self._table.slope[cell, after - 1], self._table.slope[cell, after]
+        share = left / (left - right)
+        guess = low + np.where((share > 0) & (share < 1), share, 0.5) * (high - low)
+        return turn(self.model.take(cell), sign, guess, low, high, self.guess(cell, guess))
+
+    def guess(self, cell: Any, t: Number) -> Number:
+        """The `inner` of the states at t, interpolated from the table."""
+        node = np.minimum(np.searchsorted(self._nodes, t, "right"), self._nodes.size - 1)
+        share = (self._nodes[node] - t) / (self._nodes[node] - self._nodes[node - 1])
+        return share * self._table.inner[cell, node - 1] + (1 - share) * self._table.inner[cell, node]
+
+    def lowest(self, alpha: Array) -> State:
+        """Of a single machine's stable states at each α, the one with the lowest free energy."""
+        best = None
+        for index in range(self.cell.size):
+            state = self.solve(index, alpha)
+            best = state if best is None else state.or_lower(best)
+        return no_state(alpha) if best is None else best
+
+    def solve(self, index: int, alpha: Array) -> State:
+        """The states on one stretch of a single machine."""
+        start, stop = (end.take(index) for end in self.ends)
+        inside = np.flatnonzero((alpha >= start.alpha) & (alpha <= stop.alpha))
+        if not inside.size:
+            return no_state(alpha)
+        target, (low, high) = alpha[inside], self.t[:, index]
+        between = (self._nodes > low) & (self._nodes < high)
+        t = np.concatenate([[low], self._nodes[between], [high]])
+        known = np.concatenate([[start.alpha], self._table.alpha[0, between], [stop.alpha]])
+
+        def straightened(alpha: Array) -> Array:
+            """Nearly linear in t, even at a minimum of α(t)."""
+            return np.asarray(np.sqrt(np.clip(np.log(alpha / min(start.alpha, 1e300)), 0, 1e3)))
+
+        guess = np.clip(_cubic(straightened(target), straightened(known), t), low, high)
+        correction = _cubic(guess, self._nodes, self._table.inner[0]) - self.guess(0, guess)
+
+        def excess(trial: Array) -> tuple[Array, Array, State]:
+            nonlocal correction
+            tabulated = self.guess(0, trial)
+            state = self.model.broken(trial, tabulated + correction)
+            correction, ratio = state.inner - tabulated, target / state.alpha
+            return 1 - ratio, ratio * state.slope, state
+
+        _, state = self.model.xp.root(excess, guess, low, high, last_step=3e-8, noise=5e-16, floor=1e-6)
+        # A curve that leaps between roots in S can pass an α without taking it.
+        near = np.abs(1 - target / state.alpha) < 1e-9 * (1 + np.abs(state.slope))
+        return State._replace(state, alpha=target).take(near).spread(inside[near], alpha.size)

@@ -1,0 +1,141 @@
+"""Where the curve of broken symmetry begins, where it meets Δ = 0, and where it takes over."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from statmech._committee.equations.annealed import Model
+from statmech._committee.equations.ansatz import State, least_of_each
+from statmech._committee.solver.segments import Segments, turn
+from statmech._core.checks import Array, Indices
+from statmech._numerics.arithmetic import Number
+from statmech._numerics.quadrature import chebyshev_rule
+from statmech._numerics.roots import bracketed_newton
+
+_FAINT, _WEAK = 1e-5, 0.05  # in t at α_s
+_DEGREE = 12
+_TO_INTEGRAL = chebyshev.chebint(np.eye(_DEGREE + 1), lbnd=-1).T
+
+
+class Landmarks(NamedTuple):
+    """The fields of a transition, an entry per machine, and the t at α_s and α_c."""
+
+    alpha_s: Number
+    alpha_c: Number
+    alpha_d: Number
+    jump: Number
+    continuous: Any
+    onset_slope: Number
+    t_s: Number = 0.0
+    t_c: Number = 0.0
+
+
+NO_TRANSITION = Landmarks(math.inf, math.inf, math.inf, 0.0, True, math.nan)
+
+
+def locate(segments: Segments) -> Landmarks:
+    """The transitions of a batch of machines."""
+    model, cell, foot = segments.model, segments.cell, segments.foot
+    (low, high), start = segments.t, segments.ends[0]
+
+    # Near Δ = 0 the curve is born of the symmetric state, unless another with Δ = 0 is lower there.
+    attached = low < _WEAK
+    if not model.kernel.regular and attached.any():
+        attached &= np.isfinite(foot.alpha[0]) and abs(_lead(foot, model.symmetric(foot.alpha))[0]) < 1e-11
+    t = np.where(attached, 4 / 3 * low, np.nan)  # the limit of a weak jump
+    if (weak := np.flatnonzero(attached & (low >= _FAINT))).size:
+        t[weak] = _equal_areas(segments, cell[weak], low[weak])
+    if (strong := np.flatnonzero(~attached)).size:
+        guess = np.minimum(4 / 3 * low + 1e-3, (low + high) / 2)[strong]
+        inner = segments.guess(cell[strong], guess)
+        found, lead = crossing(model.take(cell[strong]), guess, low[strong], high[strong], inner)
+        t[strong] = np.where(lead > -1e-9, found, np.nan)
+
+    crosses = np.flatnonzero(np.isfinite(t)) if t.size > 1 or np.isnan(t[0]) else 0  # scalars are faster
+    state = model.take(cell[crosses]).broken(t[crosses], segments.guess(cell[crosses], t[crosses]))
+    alpha = np.full(t.size, math.inf)
+    between = np.clip(state.alpha, start.alpha[crosses], foot.alpha[cell[crosses]])  # rounding keeps no order
+    alpha[crosses] = np.where(attached[crosses], between, state.alpha)
+    first, winner = least_of_each(cell, start.alpha), least_of_each(cell, alpha)
+    continuous = t[winner] == 0
+    alpha_c = np.where(continuous, foot.alpha, alpha[winner])
+    onset_slope = np.where(np.isfinite(foot.alpha), foot.alpha * foot.slope + 0.0, -math.inf)
+    alpha_s = np.minimum(start.alpha[first], alpha_c)
+    return Landmarks(
+        alpha_s, alpha_c, foot.alpha, np.tanh(t[winner]), continuous, onset_slope, low[first], t[winner]
+    )
+
+
+def _lead(state: State, rival: State) -> Number:
+    """How far `state` lies below `rival` in free energy, relative to the rival's energy term."""
+    return (rival.free_energy - state.free_energy) / (state.alpha * rival.energy)
+
+
+def crossing(
+    model: Model, t: Number, low: Number, high: Number, inner: Number, near: State | None = None
+) -> tuple[Number, Number]:
+    """The t at which the curve's free energy falls below the symmetric state's, and its lead there."""
+
+    def lead(t: Number) -> tuple[Number, Number, Number]:
+        nonlocal inner
+        state = model.broken(t, inner)
+        inner, rival = state.inner, model.symmetric(state.alpha, near)
+        # At a stationary state d(βf)/dα is the energy, so the slope needs no further derivative.
+        slope = (rival.entropy - state.entropy) * state.slope / (state.alpha * rival.energy)
+        value = _lead(state, rival)
+        return value, slope, value
+
+    t, final = model.xp.root(lead, t, low, high, last_step=1e-8, noise=3e-16)
+    return t, final
+
+
+def _equal_areas(segments: Segments, cell: Indices, t_s: Array) -> Array:
+    """The crossing for a weak jump, which is lost in a difference of two free energies.
+
+    That difference is the integral of the gap in energy over α along the curve. Below 2 t_s the
+    integrand is a polynomial to rounding, so it is sampled once.
+    """
+    points, to_coefficients = chebyshev_rule(_DEGREE)
+    cell, t = np.repeat(cell, points.size), np.outer(2 * t_s, points).ravel()
+    batch = segments.model.take(cell)
+    state = batch.broken(t, segments.guess(cell, t))
+    integrand = (batch.symmetric(state.alpha, state).energy - state.energy) * state.alpha * state.slope
+    series = integrand.reshape(-1, points.size) @ to_coefficients
+    integral = series @ _TO_INTEGRAL
+
+    def area(x: Array) -> tuple[Array, Array, None]:
+        basis = np.cos(np.outer(np.arccos(x), np.arange(points.size + 1)))
+        return (basis * integral).sum(axis=1), (basis[:, :-1] * series).sum(axis=1), None
+
+    x, _ = bracketed_newton(area, np.full(t_s.size, 1 / 3), 0.0, 1.0)
+    return np.asarray(t_s * (1 + x))
+
+
+def polish(rough: Landmarks, floats: Model, model: Model) -> Landmarks:
+    """A single machine's transition in the arithmetic of `model`, from that in `floats`."""
+    number = model.xp.number
+
+    def rough_state(t: float) -> State:
+        return floats.broken(np.array([t])).take(0)
+
+    foot_alpha, alpha_d, onset_slope = None, number(rough.alpha_d), number(rough.onset_slope)
+    if math.isfinite(rough.onset_slope):
+        foot = model.broken(number(0), number(rough_state(0).inner))
+        foot_alpha, onset_slope = foot.alpha, foot.alpha * foot.slope
+        alpha_d = (
+            foot.alpha if abs(alpha_d / foot.alpha - 1) < 1e-12 else model.plateau_end(foot.alpha, alpha_d)
+        )
+    alpha_s, alpha_c, jump = foot_alpha, foot_alpha, number(0)
+    if rough.t_s:
+        alpha_s = turn(model, 1, number(rough.t_s), None, None, number(rough_state(rough.t_s).inner))[1].alpha
+    if rough.t_c:
+        state = rough_state(rough.t_c)
+        inner, rival = number(state.inner), floats.symmetric(np.array([state.alpha])).take(0)
+        t, _ = crossing(model, number(rough.t_c), None, None, inner, State(*map(number, rival)))
+        state = model.broken(t, inner)
+        alpha_c, jump = state.alpha, state.Delta
+    return Landmarks(alpha_s, alpha_c, alpha_d, jump, rough.continuous, onset_slope)

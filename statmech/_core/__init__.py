@@ -1,0 +1,1 @@
+"""The toolbox of all three packages: checks, errors, display, files, results and compilation."""

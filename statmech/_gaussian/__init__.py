@@ -1,0 +1,1 @@
+"""Gaussian averages and kernels: all that a solver sees of an activation."""

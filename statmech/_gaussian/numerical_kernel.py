@@ -1,0 +1,217 @@
+"""The kernel of any function, from quadrature.
+
+Away from c = ±1 it is the Hermite series Σ h_n² cⁿ. Near ±1 the series is useless for a function
+with a kink or a sharp bend, so there the kernel comes from a two-dimensional integral, tabulated
+once against ln θ, where c = ±cos θ. Building costs a few milliseconds if the series suffices, and
+some tenths of a second otherwise.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Self
+
+import numpy as np
+from numpy.polynomial import chebyshev, polynomial
+
+from statmech._core.checks import Array
+from statmech._gaussian.kernel import Kernel
+from statmech._numerics.arithmetic import Number
+from statmech._numerics.quadrature import (
+    SERIES_REACH,
+    SERIES_TERMS,
+    Mesh,
+    chebyshev_rule,
+    density,
+    gauss,
+    hermite,
+    in_pieces,
+    mean,
+    pair_rule,
+    refine,
+)
+
+_BLOCK = 16
+_LARGEST_ANGLE = math.acos(SERIES_REACH)
+_PANELS, _PANEL_WIDTH, _DEGREE = 36, 0.5, 20  # in ln θ, down to θ = 1e-8
+_LOWEST = math.log(_LARGEST_ANGLE) - _PANELS * _PANEL_WIDTH
+
+
+def _power_series(coefficients: Array, c: Array) -> Array:
+    """Evaluate a series per row of `coefficients`: a matrix product in c, then Horner's rule in c¹⁶."""
+    powers = np.empty((_BLOCK, c.size))
+    powers[0], powers[1:] = 1, c.ravel()
+    np.multiply.accumulate(powers, out=powers)
+    blocks = (coefficients.reshape(-1, _BLOCK) @ powers).reshape(
+        len(coefficients), -1 if c.size else 1, c.size
+    )
+    stride, total = powers[-1] * c.ravel(), blocks[:, -1]
+    for block in range(blocks.shape[1] - 2, -1, -1):
+        total = total * stride + blocks[:, block]
+    return total.reshape(len(coefficients), *c.shape)
+
+
+def _tabulate_drop(mesh: Mesh, sign: int, linear: float) -> Array:
+    """Chebyshev panels of D(θ) = ½ E[(f(x) − f(y))²] and two derivatives in ln θ.
+
+    f is the even (sign = 1) or odd part of the function, less linear · x. With s, d = (x ± y)/2 the
+    integrand does not depend on θ; only the variances cos²(θ/2) of s and sin²(θ/2) of d do. So one
+    set of nodes serves all θ: the density of s is expanded in tan²(θ/2), which is at most 1/9.
+    """
+    edges, kinks = np.union1d(mesh.edges, -mesh.edges), np.union1d(mesh.kinks, -mesh.kinks)
+    reach = edges[-1] - 3
+    terms = 22 if reach < 12 else 60
+
+    def part(x: Array) -> Array:
+        return (mesh.f(x) + sign * mesh.f(-x)) / 2
+
+    def moments(d: Array, count: int) -> Array:
+        s, weights = pair_rule(edges, edges, d, 0, reach)
+        gap = d[..., None]
+        term = weights * density(s) * (part(s + gap) - part(s - gap) - 2 * linear * gap) ** 2
+        half_square, result = s * s / 2, []
+        for j in range(count):
+            result.append(term.sum(axis=-1) / math.factorial(j))
+            term *= half_square
+        return np.array(result)
+
+    farthest = reach * math.sin(_LARGEST_ANGLE / 2)
+    d_edges = np.union1d(farthest * 0.5 ** np.arange(33), np.abs(np.subtract.outer(kinks, kinks)) / 2)
+    d_edges = np.union1d(0, d_edges[(d_edges > 1e-12) & (d_edges <= farthest)])
+    scale = mean(mesh, lambda z: mesh.f(z) ** 2)
+    coarse = d_edges[d_edges > 2e-3]  # at smaller d, rounding noise would pass for structure
+    coarse = refine(lambda d: moments(d, 1)[0] / (d * d), coarse, scale=scale, tolerance=1e-12)
+    d, weights = gauss(np.union1d(d_edges, coarse))
+    by_d = in_pieces(lambda d: moments(d, terms), d)
+
+    points, to_coefficients = chebyshev_rule(_DEGREE)
+    half = np.exp(_LOWEST + _PANEL_WIDTH * (np.arange(_PANELS)[:, None] + points)).ravel() / 2
+    by_angle = density(d / np.sin(half)[:, None]) @ (weights * by_d).T
+    values = 4 * polynomial.polyval(-(np.tan(half) ** 2), by_angle.T, tensor=False) / np.sin(2 * half)
+    table = np.zeros((_DEGREE + 1, 3, _PANELS))
+    table[:, 0] = (values.reshape(_PANELS, -1) @ to_coefficients).T
+    for order in (1, 2):
+        table[:-order, order] = chebyshev.chebder(table[:, 0], order, 2 / _PANEL_WIDTH)
+    return table
+
+
+def _look_up(table: Array, angle: Array) -> Array:
+    """D and its two derivatives in ln θ. Below the table D is a power of θ: 1 at a jump, else 2."""
+    place = (np.log(angle) - _LOWEST) / _PANEL_WIDTH
+    panel = np.clip(place, 0, _PANELS - 1).astype(int)
+    basis = chebyshev.chebvander(2 * np.maximum(place - panel, 0) - 1, _DEGREE)
+    values = np.einsum("pj,jkp->kp", basis, table[:, :, panel])
+    below = place < 0
+    if below.any():
+        power = values[1, below] / values[0, below]
+        power = np.where(np.abs(power - np.round(power)) < 1e-4, np.round(power), power)
+        values[:, below] = (
+            values[0, below] * np.exp(power * _PANEL_WIDTH * place[below]) * power ** np.c_[0:3]
+        )
+    return values
+
+
+class NumericalKernel(Kernel):
+    """The kernel of the function on `mesh`.
+
+    `parity` is 1 if the function is known to be even up to a linear term, −1 if odd, and 0 if
+    nothing is known. Then a Hermite coefficient that rounding could explain is taken as zero.
+    """
+
+    def __init__(self, mesh: Mesh, parity: int = 0) -> None:
+        self.regular = parity != 0
+        square = mean(mesh, lambda z: mesh.f(z) ** 2)
+        h = hermite(mesh, SERIES_TERMS)
+        noise = 4e-15 * math.sqrt(square)
+        h[np.abs(h) < noise] = 0
+        if parity:
+            h[2 + (parity > 0) :: 2] = 0
+        self.offset, self.slope = h[0] ** 2, h[1] ** 2
+        series = np.append([0, 0], h[2:] ** 2)
+        self.even = not series[1::2].any()
+
+        # What the series misses of the even and the odd variance decides which parts need a table.
+        self._tables: list[tuple[int, float, Array]] = []
+        whole = series.copy()
+        self.total = 0.0
+        for sign, first in ((1, 0), (-1, 1)):
+            if parity == -sign:
+                continue
+
+            def square_of_part(z: Array, sign: int = sign, first: int = first) -> Array:
+                return ((mesh.f(z) + sign * mesh.f(-z)) / 2 - h[first] * z**first) ** 2
+
+            variance = mean(mesh._replace(edges=np.union1d(mesh.edges, -mesh.edges)), square_of_part)
+            kept = series[first::2].sum()
+            missed = variance - kept > 1e-14 * variance + 20 * noise * (noise + math.sqrt(variance))
+            if missed or series[first::2][-8:].sum() > 1e-19 * variance:
+                self._tables.append((sign, variance, _tabulate_drop(mesh, sign, first * h[1])))
+                whole[first::2] = 0
+                kept, self.even = variance, self.even and sign > 0
+            self.total += kept
+        self._near, self._far = self._rows(series), self._rows(whole)
+        self.error = self._estimate_error(noise)
+
+    def times(self, factor: Number) -> Self:
+        scaled = self._scaled(factor, "offset", "_near", "_far")
+        scaled._tables = [(sign, factor * variance, factor * table) for sign, variance, table in self._tables]
+        return scaled
+
+    @staticmethod
+    def _rows(series: Array) -> Array:
+        """The series of n, n′, n″, n‴ and [n(1) − n(c)]/(1 − c)."""
+        used = len(np.trim_zeros(series, "b")) + 1
+        rows = np.zeros((5, SERIES_TERMS))
+        for order in range(4):
+            rows[order, : SERIES_TERMS - order] = polynomial.polyder(series, order)
+        rows[4, :-1] = np.cumsum(series[::-1])[-2::-1]
+        return rows[:, : _BLOCK * math.ceil(used / _BLOCK)]
+
+    def _estimate_error(self, noise: float) -> float:
+        """Series and tables are independent routes to n and n′. Compare them where they meet."""
+        if not self.total:
+            return 0.0
+        c = np.array([-SERIES_REACH, SERIES_REACH])
+        mismatch = np.abs(self._near_ends(c, 1 - c)[:2] - _power_series(self._near[:2], c)).max()
+        return float(mismatch / self.total + noise / math.sqrt(self.total))
+
+    def _near_ends(self, c: Array, e: Array) -> Array:
+        """n, n′, n″ and n(1) − n(c) for |c| beyond the reach of the series."""
+        result = _power_series(self._far[[0, 1, 2, 4]], c)
+        result[3] *= e
+        angle = 2 * np.arcsin(np.sqrt(np.maximum(np.where(c > 0, e, 1 + c), 1e-100) / 2))
+        sine, side = np.sin(angle), np.sign(c)
+        for sign, variance, table in self._tables:
+            drop, first, second = _look_up(table, angle)
+            flip = np.where(c > 0, 1, sign)
+            result[0] += flip * (variance - drop)
+            result[1] += flip * side * first / (angle * sine)
+            result[2] += flip * (first * (1 + angle * np.abs(c) / sine) - second) / (angle * sine) ** 2
+            result[3] += (1 - flip) * variance + flip * drop
+        return result
+
+    def _evaluate(self, c: Number, e: Number, rows: list[int]) -> Array:
+        """The given rows of n, n′, n″ and the drop."""
+        c, e = np.broadcast_arrays(np.asarray(c, float), e)
+        result = _power_series(self._near[[(0, 1, 2, 4)[row] for row in rows]], c)
+        if rows == [3]:
+            result = result * e + (self.total - self._near[0].sum() if self._tables else 0)
+        far = np.abs(c) > SERIES_REACH
+        if self._tables and far.any():
+            far &= (c >= -1) & (e >= 0)
+            result[:, far] = self._near_ends(c[far], e[far])[rows]
+        return result
+
+    def n(self, c: Number) -> Number:
+        return self._evaluate(c, 1 - c, [0])[0]
+
+    def drop(self, c: Number, e: Number) -> Number:
+        return self._evaluate(c, e, [3])[0]
+
+    def slopes(self, c: Number, e: Number) -> tuple[Number, Number]:
+        first, second = self._evaluate(c, e, [1, 2])
+        return first, second
+
+    def curvatures(self, c: Number) -> tuple[Number, Number]:
+        second, third = _power_series(self._near[2:4], np.asarray(c, float))
+        return second, third

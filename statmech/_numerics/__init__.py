@@ -1,0 +1,1 @@
+"""Roots, quadrature, and the arithmetic that serves floats and mpmath alike."""

@@ -1,0 +1,1 @@
+"""Any student with any teacher, with no ansatz."""

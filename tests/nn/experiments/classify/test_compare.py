@@ -1,0 +1,196 @@
+import dataclasses
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+
+import fixedpoint as fp
+import nn as snn
+from nn import experiments as ex
+from nn.experiments._classify import compare as compare_module
+from nn.experiments._classify.ensemble import Ensemble
+from nn.experiments._runtime import layer_ops
+
+RNG = np.random.default_rng(0)
+Y = RNG.integers(3, size=150)
+X = np.eye(3, 6)[Y] + 0.4 * RNG.normal(size=(150, 6))
+SMALL = {"hidden": [4, 4], "seeds": 2, "epochs": 2, "learning_rate": 0.01}
+
+
+def plain_model(widths, scheme, rng):
+    model = snn.mlp(widths, dtype=torch.float64)
+    for linear, weight in zip(model[::2], fp.weights(widths, scheme, rng=rng), strict=True):
+        linear.weight.data = torch.tensor(weight)
+    return model
+
+
+def plain_step(model, adam, batch):
+    adam.zero_grad()
+    torch.nn.functional.cross_entropy(model(torch.tensor(X[batch])), torch.tensor(Y[batch])).backward()
+    adam.step()
+
+
+@pytest.mark.parametrize("numpy_ops", [True, False])
+@pytest.mark.parametrize("hidden", [[], [1], [5, 2, 7], [80, 80]])
+def test_each_member_takes_the_steps_of_a_plain_model(hidden, numpy_ops, monkeypatch):
+    if not numpy_ops:  # the operations that other devices get
+        monkeypatch.setattr(layer_ops, "_numpy_can_view", lambda tensor: False)
+    widths = [6, *hidden, 3]
+    ensemble = Ensemble(torch.tensor(X), torch.tensor(Y), widths, groups=2, members=3, learning_rate=0.01)
+    models = [plain_model(widths, "xavier", k) for k in range(6)]
+    optimizers = [torch.optim.Adam(model.parameters(), lr=0.01) for model in models]
+    for k in range(6):
+        ensemble.set_weights(*divmod(k, 3), fp.weights(widths, "xavier", rng=k))
+    rng = np.random.default_rng(1)
+    for size in (64, 64, 1, 17, 64):
+        batches = rng.integers(len(Y), size=(2, size))
+        ensemble.step(torch.tensor(batches))
+        for k, (model, adam) in enumerate(zip(models, optimizers, strict=True)):
+            plain_step(model, adam, batches[k // 3])
+            for layer, linear in zip(ensemble.layers, model[::2], strict=True):
+                expected = torch.column_stack([linear.weight, linear.bias]).detach()
+                assert_allclose(layer[k], expected, rtol=0, atol=1e-11)
+
+
+def test_the_default_protocol_equals_a_plain_training_loop():
+    result = ex.compare(X, Y, hidden=[5, 4], seeds=2, epochs=3, dtype=torch.float64)
+    held_out, training = compare_module.split(150, 0.15, 0)
+    assert len(held_out) == 22
+    assert sorted([*held_out, *training]) == list(range(150))
+    for scheme in ("xavier", "fixed_point", "isometric"):
+        model = plain_model([6, 5, 4, 3], scheme, compare_module.stream(0, compare_module._WEIGHTS, 1))
+        adam = torch.optim.Adam(model.parameters(), lr=1e-4)
+        shuffler = compare_module.stream(0, compare_module._BATCHES, 1)
+        for epoch in range(3):
+            for batch in np.split(shuffler.permutation(training), [64]):
+                plain_step(model, adam, batch)
+            logits, labels = model(torch.tensor(X[held_out])), torch.tensor(Y[held_out])
+            loss = torch.nn.functional.cross_entropy(logits, labels).item()
+            assert result.loss[scheme][1, epoch] == pytest.approx(loss, rel=1e-12)
+            assert result.accuracy[scheme][1, epoch] == (logits.argmax(1) == labels).double().mean()
+
+
+def test_a_run_does_not_depend_on_its_company():
+    options = {"hidden": [4], "epochs": 2, "batch_size": 10, "dtype": torch.float64}
+    whole = ex.compare(X, Y, seeds=3, **options)
+    parts = [ex.compare(X, Y, seeds=seeds, schemes="isometric", **options) for seeds in ([0], [1, 2])]
+    joined = ex.Comparison.join(parts)
+    assert joined.seeds == (0, 1, 2)
+    assert_allclose(joined.loss["isometric"], whole.loss["isometric"], rtol=1e-12)
+    assert len(set(whole.loss["isometric"][:, 0])) == 3
+    with pytest.raises(ValueError, match="no seed twice"):
+        ex.Comparison.join([parts[0], parts[0]])
+    with pytest.raises(ValueError, match="same hidden layers, schemes and epochs"):
+        ex.Comparison.join([parts[0], whole])
+
+
+def test_it_learns_and_touches_neither_its_input_nor_the_global_generator():
+    x = torch.tensor(X, dtype=torch.float32)
+    before, state = x.clone(), torch.get_rng_state()
+    result = ex.compare(x, Y, **SMALL | {"epochs": 30})
+    assert min(scores.mean() for scores in result.best().values()) > 0.8
+    assert torch.equal(x, before)
+    assert torch.equal(state, torch.get_rng_state())
+
+
+@pytest.mark.parametrize(
+    ("x", "y"),
+    [
+        (X.tolist(), np.array(["ant", "bee", "cat"])[Y]),
+        (torch.tensor(X, requires_grad=True), torch.tensor(10 * Y - 7)),
+        (X.reshape(150, 2, 3), Y[:, None] + 0.5),
+        (np.asfortranarray(X).astype(">f8"), Y.tolist()),
+        (pd.DataFrame(X), pd.Series(Y).astype("category")),
+    ],
+)
+def test_any_arrays_and_labels(x, y):
+    assert_array_equal(ex.compare(x, y, **SMALL).loss["xavier"], ex.compare(X, Y, **SMALL).loss["xavier"])
+
+
+def test_an_overflowing_run_has_no_accuracy_and_spares_the_others():
+    result = ex.compare(1e3 * X, Y, noise=3e37, **SMALL | {"hidden": []})
+    assert np.isnan(result.accuracy["fixed_point"]).all()
+    assert np.isfinite(result.loss["xavier"]).all()
+    assert "nan" in repr(result)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"y": Y[1:]}, "same length, got 150 and 149"),
+        ({"x": np.where(np.arange(150)[:, None] == 7, np.nan, X)}, "x must be finite.*nan in sample 7"),
+        ({"x": X * 1e300}, "x must be finite in torch.float32"),
+        ({"x": [[1, 2], [3]]}, "x must be a rectangular array"),
+        ({"x": X.astype(complex)}, "x must be a rectangular array of real"),
+        ({"x": X[:0], "y": []}, "x must have a row"),
+        ({"y": ["cat"] * 150}, "at least two classes, got only 'cat'"),
+        ({"y": np.eye(3)[Y]}, "one-hot"),
+        ({"y": X[:, 0]}, "y must hold class labels"),
+        ({"y": ["a", "b", np.nan] * 50}, "no missing labels, got nan at index 2"),
+        ({"y": ["a", "b", pd.NA] * 50}, "no missing labels"),
+        ({"y": ["a", 1] * 75}, "labels of one kind"),
+        ({"hidden": 8}, "hidden must be a sequence"),
+        ({"hidden": [8, 0]}, r"hidden\[1\] must be an integer >= 1"),
+        ({"hidden": [10**5] * 3}, "at most 2,000,000,000 numbers"),
+        ({"schemes": ["he"]}, "schemes must be one of"),
+        ({"schemes": ["xavier"] * 2}, "none twice"),
+        ({"seeds": 0}, "seeds must be"),
+        ({"epochs": 0}, "epochs must be"),
+        ({"validation": 15}, "validation must be a fraction"),
+        ({"validation": 0.001}, "validation must leave at least one"),
+        ({"learning_rate": 0}, "learning_rate must be positive"),
+        ({"dtype": torch.int32}, "dtype must be"),
+        ({"device": "abacus"}, "device must be"),
+        ({"device": "meta"}, "device must be"),
+    ],
+)
+def test_bad_input_is_refused_before_training(changes, message, monkeypatch):
+    monkeypatch.delattr(compare_module, "Ensemble")
+    with pytest.raises((TypeError, ValueError), match=message):
+        ex.compare(**{"x": X, "y": Y, **SMALL, **changes})
+
+
+@pytest.fixture
+def scores():
+    accuracy = np.array([[0.9, 0.6, 0.5], [0.1, 0.8, 0.5]])
+    loss = np.array([[1.0, 2.0, 0.5], [3.0, 2.0, 1.5]])
+    return ex.Comparison({"xavier": accuracy}, {"xavier": loss}, (32, 16) * 3, (0, 1))
+
+
+def test_best_is_the_best_epoch_of_the_mean_and_not_each_seeds_own(scores):
+    assert_array_equal(scores.best("accuracy")["xavier"], [0.6, 0.8])
+    assert_array_equal(scores.best("loss")["xavier"], [0.5, 1.5])
+    assert "3 × (32, 16)" in str(scores)
+    assert str(scores).split("\n")[-1].split() == [
+        "xavier",
+        "70.00",
+        "±",
+        "14.14",
+        "2",
+        "1.000",
+        "±",
+        "0.707",
+        "3",
+    ]
+
+
+def test_plots_overlay(scores):
+    ax = scores.plot("loss", label="first", linestyle="--")
+    assert scores.plot("loss", ax=ax) is ax
+    assert [line.get_label() for line in ax.lines] == ["first, xavier", "xavier"]
+    assert_array_equal(ax.lines[0].get_xydata(), [[1, 2], [2, 2], [3, 1]])
+    assert (ax.get_xlabel(), ax.get_ylabel(), len(ax.collections)) == ("epoch", "validation loss", 2)
+    with pytest.raises(ValueError, match="y must be one of"):
+        scores.plot("speed")
+
+
+def test_the_result_is_frozen_and_can_travel(scores):
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        scores.seeds = ()
+    with pytest.raises(ValueError, match="read-only"):
+        scores.loss["xavier"][0] = 0
+    assert repr(pickle.loads(pickle.dumps(scores))) == repr(scores)
+    assert list(scores.to_dict()) == ["accuracy", "loss", "hidden", "seeds"]
