@@ -3,12 +3,39 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-SCHEMES = ("fixed_point", "isometric", "xavier", "orthogonal")
 DEFAULT_NOISE = 0.085
+_Draw = TypeVar("_Draw")
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """What NumPy and torch both need to know of a scheme. Each has a table of its own ways to draw."""
+
+    uses_noise: bool = False
+    chained: bool = False
+    """Whether a layer's weights depend on those of the layer that feeds it."""
+
+
+SCHEMES = {
+    "fixed_point": Scheme(uses_noise=True),
+    "isometric": Scheme(uses_noise=True, chained=True),
+    "xavier": Scheme(),
+    "orthogonal": Scheme(),
+}
+
+
+def way_to_draw(scheme: str, ways: Mapping[str, _Draw], library: str) -> _Draw:
+    """A registered scheme's entry in one library's table. No scheme stands in for another."""
+    if scheme not in ways:
+        raise NotImplementedError(f"the scheme {scheme!r} is registered, but {library} has no way to draw it")
+    return ways[scheme]
 
 
 def copied_inputs(fan_out: int, fan_in: int) -> NDArray[np.intp]:

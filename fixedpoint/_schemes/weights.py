@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fixedpoint._schemes.registry import DEFAULT_NOISE, SCHEMES, copied_inputs, isometric_gain
+from fixedpoint._schemes.registry import DEFAULT_NOISE, SCHEMES, copied_inputs, isometric_gain, way_to_draw
 from statmech._core import checks
 from statmech._core.checks import Array
 
@@ -96,29 +96,24 @@ def weights(
         raise ValueError(f"widths must hold the input's width and at least one layer's, got {sizes}")
     checks.size("the product of two neighbouring widths", max(m * n for m, n in pairwise(sizes)))
     scheme = checks.choice("scheme", scheme, SCHEMES)
-    noise = check_noise(noise)
-    source = generator(rng)
-
-    if scheme == "isometric":
-        return _isometric(sizes, noise, source)
-    if scheme == "fixed_point":
-        return (_fixed_point(fan_in, fan_out, noise, source) for fan_in, fan_out in pairwise(sizes))
-    draw = _xavier if scheme == "xavier" else _orthogonal
-    return (draw(fan_in, fan_out, source) for fan_in, fan_out in pairwise(sizes))
+    return way_to_draw(scheme, _WAYS, "NumPy")(sizes, check_noise(noise), generator(rng))
 
 
-def _fixed_point(fan_in: int, fan_out: int, noise: float, rng: np.random.Generator) -> Array:
-    W = rng.normal(0, noise / math.sqrt(fan_in), (fan_out, fan_in))
-    W[np.arange(fan_out), copied_inputs(fan_out, fan_in)] += 1
-    return W
+def _fixed_point(widths: list[int], noise: float, rng: np.random.Generator) -> Iterator[Array]:
+    for fan_in, fan_out in pairwise(widths):
+        W = rng.normal(0, noise / math.sqrt(fan_in), (fan_out, fan_in))
+        W[np.arange(fan_out), copied_inputs(fan_out, fan_in)] += 1
+        yield W
 
 
-def _xavier(fan_in: int, fan_out: int, rng: np.random.Generator) -> Array:
-    return rng.normal(0, math.sqrt(2 / (fan_in + fan_out)), (fan_out, fan_in))
+def _xavier(widths: list[int], noise: float, rng: np.random.Generator) -> Iterator[Array]:
+    for fan_in, fan_out in pairwise(widths):
+        yield rng.normal(0, math.sqrt(2 / (fan_in + fan_out)), (fan_out, fan_in))
 
 
-def _orthogonal(fan_in: int, fan_out: int, rng: np.random.Generator) -> Array:
-    return _frame(fan_out, fan_in, rng) if fan_out >= fan_in else _frame(fan_in, fan_out, rng).T
+def _orthogonal(widths: list[int], noise: float, rng: np.random.Generator) -> Iterator[Array]:
+    for fan_in, fan_out in pairwise(widths):
+        yield _frame(fan_out, fan_in, rng) if fan_out >= fan_in else _frame(fan_in, fan_out, rng).T
 
 
 def _isometric(widths: list[int], noise: float, rng: np.random.Generator) -> Iterator[Array]:
@@ -140,3 +135,6 @@ def _frame(n: int, columns: int, rng: np.random.Generator) -> Array:
     """The first columns of a Haar-random orthogonal n × n matrix."""
     Q, R = np.linalg.qr(rng.standard_normal((columns, n)).T)
     return Q * np.copysign(1, R.diagonal())  # LAPACK's own choice of signs is not uniform
+
+
+_WAYS = {"fixed_point": _fixed_point, "isometric": _isometric, "xavier": _xavier, "orthogonal": _orthogonal}

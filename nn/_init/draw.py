@@ -2,40 +2,56 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from fixedpoint._schemes.registry import isometric_gain
+from fixedpoint._schemes.registry import isometric_gain, way_to_draw
 from nn._graph.layers import Layer, Slot
 from nn._init.fixed_point import centre_tap, fill_fixed_point
 
+Weights = Iterator[tuple[Slot, Tensor]]
 
-def independent_weights(
-    layers: list[Layer], scheme: str, noise: float, generator: torch.Generator | None
-) -> Iterator[tuple[Slot, Tensor]]:
+
+def draw(scheme: str, chains: list[list[Layer]], noise: float, generator: torch.Generator | None) -> Weights:
+    """The new values of each weight in `chains`. They are drawn as they are asked for."""
+    return way_to_draw(scheme, _WAYS, "torch")(chains, noise, generator)
+
+
+def _independent(
+    fill: Callable[[Layer, Tensor, float, torch.Generator | None], None],
+    chains: list[list[Layer]],
+    noise: float,
+    generator: torch.Generator | None,
+) -> Weights:
     """The weights of a scheme in which no layer depends on another."""
-    for layer in layers:
+    for layer in itertools.chain.from_iterable(chains):
         for slot in layer.weights:
             values = _scratch([slot], generator).new_empty(slot.shape)
-            blocks = layer.blocks(values)
-            groups, outputs, inputs, *window = blocks.shape
-            taps = math.prod(window)
-            if scheme == "fixed_point":
-                fill_fixed_point(blocks, noise, generator)
-            elif scheme == "xavier":
-                values.normal_(0, math.sqrt(2 / ((inputs + outputs) * taps)), generator=generator)
-            else:
-                blocks.copy_(_haar(groups, outputs, inputs * taps, values, generator).reshape(blocks.shape))
+            fill(layer, values, noise, generator)
             yield slot, values
 
 
-def isometric_weights(
-    chains: list[list[Layer]], noise: float, generator: torch.Generator | None
-) -> Iterator[tuple[Slot, Tensor]]:
-    """The weights of the isometric scheme."""
+def _fixed_point(layer: Layer, values: Tensor, noise: float, generator: torch.Generator | None) -> None:
+    fill_fixed_point(layer.blocks(values), noise, generator)
+
+
+def _xavier(layer: Layer, values: Tensor, noise: float, generator: torch.Generator | None) -> None:
+    _, outputs, inputs, *window = layer.blocks(values).shape
+    values.normal_(0, math.sqrt(2 / ((inputs + outputs) * math.prod(window))), generator=generator)
+
+
+def _orthogonal(layer: Layer, values: Tensor, noise: float, generator: torch.Generator | None) -> None:
+    blocks = layer.blocks(values)
+    groups, outputs, *fan_in = blocks.shape
+    blocks.copy_(_haar(groups, outputs, math.prod(fan_in), values, generator).reshape(blocks.shape))
+
+
+def _isometric(chains: list[list[Layer]], noise: float, generator: torch.Generator | None) -> Weights:
     for chain in chains:
         steps = [(layer, slot) for layer in chain for slot in layer.weights]
         # Only a recurrent layer has several weights, and it is a chain by itself.
@@ -43,9 +59,7 @@ def isometric_weights(
             yield from _chained(run, noise, generator)
 
 
-def _chained(
-    steps: list[tuple[Layer, Slot]], noise: float, generator: torch.Generator | None
-) -> Iterator[tuple[Slot, Tensor]]:
+def _chained(steps: list[tuple[Layer, Slot]], noise: float, generator: torch.Generator | None) -> Weights:
     """W = g O E O′ᵀ for each step, where O′ is the O of the step before.
 
     E keeps min(in, out) columns of both frames, so only the columns that some layer keeps are drawn.
@@ -90,3 +104,11 @@ def _scratch(slots: list[Slot], generator: torch.Generator | None) -> Tensor:
     double = any(slot.stored.dtype == torch.float64 for slot in slots)
     device = slots[0].stored.device if generator is None else generator.device
     return torch.empty(0, dtype=torch.float64 if double else torch.float32, device=device)
+
+
+_WAYS: dict[str, Callable[..., Weights]] = {
+    "fixed_point": partial(_independent, _fixed_point),
+    "isometric": _isometric,
+    "xavier": partial(_independent, _xavier),
+    "orthogonal": partial(_independent, _orthogonal),
+}

@@ -16,7 +16,7 @@ from nn._arguments import check_generator, check_model, check_noise_fits
 from nn._graph.chains import registered_chains, traced_chains
 from nn._graph.layers import Slot
 from nn._graph.modules import walk
-from nn._init.draw import independent_weights, isometric_weights
+from nn._init.draw import draw
 from nn._init.exclude import Entry, resolve
 from nn._init.report import Report
 from nn._init.survey import Survey
@@ -98,16 +98,15 @@ def initialize(
     for dtype in {slot.stored.dtype for layer in survey.layers for slot in layer.weights}:
         check_noise_fits(noise, dtype)
 
-    chains = []
-    if scheme != "isometric":
-        weights = independent_weights(survey.layers, scheme, noise, generator)
+    chained = SCHEMES[scheme].chained
+    if not chained:
+        chains = [[layer] for layer in survey.layers]
+    elif inputs is None:
+        chains = registered_chains(survey.sequence)
     else:
-        if inputs is None:
-            chains = registered_chains(survey.sequence)
-        else:
-            layers = [layer for layer in survey.layers if layer.weights]
-            chains = traced_chains(model, layers, _as_arguments(inputs))
-        weights = isometric_weights(chains, noise, generator)
+        layers = [layer for layer in survey.layers if layer.weights]
+        chains = traced_chains(model, layers, _as_arguments(inputs))
+    weights = draw(scheme, chains, noise, generator)
     verdicts = {name: survey.verdict(parameter) for name, parameter in model.named_parameters()}
     report = Report(
         scheme,
@@ -115,7 +114,7 @@ def initialize(
         initialized=tuple(name for name, verdict in verdicts.items() if verdict is None),
         skipped={name: v.reason for name, v in verdicts.items() if v is not None and not v.intended},
         left_alone={name: v.reason for name, v in verdicts.items() if v is not None and v.intended},
-        chains=tuple(tuple(layer.name for layer in chain) for chain in chains),
+        chains=tuple(tuple(layer.name for layer in chain) for chain in chains) if chained else (),
     )
 
     # Warn before writing: a filter may turn the warning into an error.

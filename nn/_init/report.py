@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from fixedpoint._schemes.registry import SCHEMES
+
 
 @dataclass(frozen=True, repr=False)
 class Report:
@@ -49,7 +51,7 @@ class Report:
         }
 
     def __repr__(self) -> str:
-        noise = f", noise {self.noise:g}" if self.scheme in ("fixed_point", "isometric") else ""
+        noise = f", noise {self.noise:g}" if SCHEMES[self.scheme].uses_noise else ""
         lines = [
             f"{self.scheme}{noise}: {len(self.initialized)} parameters initialized, "
             f"{len(self.skipped)} skipped, {len(self.left_alone)} left alone"
