@@ -135,11 +135,11 @@ class _Solution(NamedTuple):
 def _has_finite_slope(g: Activation) -> bool:
     """False for a jump, and for a slope that keeps rising towards 0, as that of |x|^0.7 does."""
     slopes = np.abs(g.derivative(np.outer([1e-13, 1e-11, 1], [-1, 1]))).max(axis=1)
-    return not g._has_jump and slopes[0] <= 1.001 * slopes[1:].max()
+    return g.continuous and slopes[0] <= 1.001 * slopes[1:].max()
 
 
 def _solve(g: Activation, bias: float) -> _Solution:
-    mean = g._averager(1.0)
+    mean = g.averager(1.0)
     size = math.sqrt(mean(lambda x: g(x) ** 2))
     typical_slope = math.sqrt(mean(lambda x: g.derivative(x) ** 2))
     if bias == 0 and abs(g(0.0)) <= 1e-15 * size:
@@ -161,7 +161,7 @@ def _at_origin(g: Activation, typical_slope: float) -> _Solution:
         raise ValueError(f"{g} has no critical point at sigma_b2 = 0, because it is flat at the origin")
     sigma_w2 = 1 / mean_square_slope
     # To first order a layer keeps a small q, so the first departure from that decides its stability.
-    for _, factor in _scan(lambda q: sigma_w2 * g._averager(q)(lambda x: g(x) ** 2) / q):
+    for _, factor in _scan(lambda q: sigma_w2 * g.averager(q)(lambda x: g(x) ** 2) / q):
         if abs(factor - 1) > _RESOLUTION:
             return _Solution(sigma_w2, 0.0, factor < 1)
     return _Solution(sigma_w2, 1.0, True)
@@ -193,7 +193,7 @@ def _away_from_origin(g: Activation, bias: float, typical_slope: float) -> _Solu
             f"the critical point of {g} at sigma_b2 = {bias:g} is lost in rounding near q = {q:.0e}, "
             "where g is too nearly linear on each side of 0; try another sigma_b2"
         )
-    mean = g._averager(q)
+    mean = g.averager(q)
     sigma_w2 = 1 / mean(lambda x: g.derivative(x) ** 2)
     response = sigma_w2 * mean(lambda x: x * g(x) * g.derivative(x)) / q  # of the next layer's q to q
     return _Solution(sigma_w2, q, abs(response) < 1)
@@ -203,7 +203,7 @@ def _bias_for(g: Activation, q: float, typical_slope: float) -> tuple[float, flo
     """The σ_b² at which q is critical, q − E[g²]/E[g′²], and an estimate of its error."""
     # The best linear fit cx drops out of q E[g′²] − E[g²] exactly, because E[x g] = q E[g′] (Stein's lemma).
     # Left in, it would cancel all but a share q² of tanh's terms.
-    mean = g._averager(q)
+    mean = g.averager(q)
     c = mean(g.derivative)
     bend = mean(lambda x: (g.derivative(x) - c) ** 2)
     residual = mean(lambda x: (g(x) - c * x) ** 2)

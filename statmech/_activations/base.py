@@ -1,18 +1,20 @@
-"""What every activation function can do."""
+"""What every activation can do, and the two kinds that its own methods make."""
 
 from __future__ import annotations
 
 import math
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.polynomial import polynomial
 from numpy.typing import ArrayLike
 
+from statmech._activations import from_function
 from statmech._core import checks
 from statmech._core.checks import Array
 from statmech._gaussian.kernel import Kernel
@@ -22,16 +24,38 @@ from statmech._numerics.arithmetic import FLOATS, Floats, may_underflow
 from statmech._numerics.quadrature import SERIES_REACH, SERIES_TERMS, Function, Mesh
 
 
+class Terms(NamedTuple):
+    """g(x) = gelu · x Φ(γx) + erf · erf(γx/√2) + linear · x. An infinite γ makes the first term a ReLU."""
+
+    gamma: float
+    gelu: float
+    erf: float
+    linear: float
+
+
 class Activation(ABC):
     """An activation function g, with its averages over Gaussian inputs.
 
-    Use one of the built-in activations, or `Activation.from_function` for any other.
+    Use one of the built-in activations, or `Activation.from_function` for any other. A subclass that only
+    overrides `__call__` or `derivative` is refused, because the averages would not follow it.
     """
 
     _kinks: tuple[float, ...] = ()
     _parity = 0
     """1 if g is even up to a linear term, −1 if it is odd, 0 if neither is known."""
     _has_jump = False
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        if (
+            cls.__abstractmethods__
+            or _shadows(cls, "__call__", "_value")
+            or _shadows(cls, "derivative", "_derivative")
+        ):
+            raise TypeError(
+                f"{cls.__name__} does not define an activation that the solvers can use: "
+                "pass your function to Activation.from_function instead of subclassing"
+            )
+        return super().__new__(cls)
 
     @abstractmethod
     def _value(self, x: Array) -> Array: ...
@@ -67,9 +91,17 @@ class Activation(ABC):
         >>> sm.SoftCommittee(g, K=5).transition().continuous
         False
         """
-        from statmech._activations.from_function import FunctionActivation
-
         return FunctionActivation(f, kinks, name)
+
+    @property
+    def continuous(self) -> bool:
+        """Whether g has no jump."""
+        return not self._has_jump
+
+    @property
+    def closed_form(self) -> Terms | None:
+        """The terms of g if its averages are closed, as those of GELU, erf and ReLU are; else None."""
+        return None
 
     @may_underflow
     def __call__(self, x: ArrayLike) -> Any:
@@ -111,6 +143,23 @@ class Activation(ABC):
             h[3 if self._parity > 0 else 0 :: 2] = 0
         return h
 
+    @may_underflow
+    def averager(self, q: float = 1.0) -> Callable[[Function], float]:
+        """The map from f to E[f(x)], for a centred Gaussian x of variance `q`.
+
+        The quadrature is fitted to g, so f must be smooth wherever g is, as products of x, g and g′ are.
+
+        Examples
+        --------
+        >>> import statmech as sm
+        >>> g = sm.ReLU()
+        >>> print(f"{g.averager(q=3)(lambda x: g(x) ** 2):.12f}")
+        1.500000000000
+        """
+        q = checks.scalar("q", q, checks.NON_NEGATIVE)
+        mesh, width = self._mesh(q), math.sqrt(q)
+        return lambda f: quadrature.mean(mesh, lambda z: f(width * z))
+
     def normalized(self) -> Activation:
         """g scaled to unit output variance under standard normal inputs. Its mean is not removed.
 
@@ -134,11 +183,6 @@ class Activation(ABC):
     def __getstate__(self) -> dict[str, Any]:
         """Pickle without the mesh, which holds a closure."""
         return {key: value for key, value in vars(self).items() if key != "_unit_mesh"}
-
-    def _averager(self, q: float) -> Callable[[Function], float]:
-        """The map from f to E[f(x)] for x ~ N(0, q), where f is smooth wherever g is."""
-        mesh, width = self._mesh(q), math.sqrt(q)
-        return lambda f: quadrature.mean(mesh, lambda z: f(width * z))
 
     @cached_property
     @may_underflow
@@ -176,6 +220,11 @@ class Activation(ABC):
         return result
 
 
+def _shadows(cls: type, method: str, hook: str) -> bool:
+    """Whether `cls` redefines a public method below the class that defines the hook behind it."""
+    return hook not in next(vars(kind) for kind in cls.__mro__ if {method, hook} & vars(kind).keys())
+
+
 def correlation(c: Array, q1: Array, q2: Array) -> Array:
     """c/√(q1 q2) within [−1, 1], and 0 where a variance is."""
     bound = np.where(q1 == q2, q1, np.sqrt(q1) * np.sqrt(q2))
@@ -205,6 +254,12 @@ class Normalized(Activation):
         """The factor on the base activation."""
         return 1 / math.sqrt(self.base._kernel().variance)
 
+    @property
+    def closed_form(self) -> Terms | None:
+        if terms := self.base.closed_form:
+            return Terms(terms.gamma, *(self.amplitude * weight for weight in terms[1:]))
+        return None
+
     def __repr__(self) -> str:
         return f"{self.base!r}.normalized()"
 
@@ -225,3 +280,36 @@ class Normalized(Activation):
         if isinstance(other, Normalized):
             return self.amplitude * other.amplitude * self.base._pair_mean(other.base, rho, q1, q2)
         return self.amplitude * self.base._pair_mean(other, rho, q1, q2)
+
+
+class FunctionActivation(Activation):
+    """See `Activation.from_function`."""
+
+    def __init__(self, f: Callable[[Any], Any], kinks: ArrayLike, name: str | None) -> None:
+        self._kinks = tuple(np.unique(checks.array("kinks", kinks)).tolist())
+        self._f = from_function.vectorize(f)
+        self._name = name or f"from_function({getattr(f, '__name__', None) or repr(f)})"
+        from_function.check_defined(self._value)
+
+        mesh, kernel = self._unit_mesh, self._numerical_kernel
+        if kernel.variance == 0:
+            raise ValueError("f must not be constant: a network of such units has nothing to learn")
+        self.error = kernel.error
+        """The estimated relative error of the kernel."""
+        self._kinks += tuple(mesh.found.tolist())
+        self._has_jump = from_function.has_jump(self._value, mesh.edges, kernel.variance)
+        for message in from_function.doubts(mesh.found, self.error):
+            warnings.warn(message, stacklevel=3)
+
+    def __repr__(self) -> str:
+        return self._name
+
+    def _value(self, x: Array) -> Array:
+        return from_function.evaluate(self._f, x)
+
+    @cached_property
+    def _slope_panels(self) -> tuple[Array, Array, Array]:
+        return from_function.slope_panels(self._value, self._unit_mesh.edges)
+
+    def _derivative(self, x: Array) -> Array:
+        return from_function.slope(self._value, self._unit_mesh.edges, self._slope_panels, x)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from statmech._activations.base import Activation
+from statmech._activations.base import Activation, Terms
 from statmech._core import checks
 from statmech._core.checks import Array
 from statmech._gaussian.kernel import ArcsineKernel, Kernel
@@ -55,6 +55,10 @@ class ClosedForm(BuiltIn):
     @abstractmethod
     def _mixture(*args: Any, **kwargs: Any) -> tuple[Number, Number, Number, Number]:
         """γ and the weights gelu, erf and linear, from the parameters."""
+
+    @property
+    def closed_form(self) -> Terms:
+        return Terms(*self._terms())
 
     def _terms(self, xp: Floats = FLOATS) -> tuple[Number, Number, Number, Number]:
         return self._mixture(**{field.name: xp.number(getattr(self, field.name)) for field in fields(self)})

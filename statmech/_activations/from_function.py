@@ -1,4 +1,4 @@
-"""Activations made from a user's function."""
+"""A user's function as an activation needs it: on arrays, checked, and with a derivative."""
 
 from __future__ import annotations
 
@@ -6,16 +6,13 @@ import copy
 import math
 import sys
 import warnings
-from collections.abc import Callable
-from functools import cached_property, partial
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.polynomial import chebyshev
-from numpy.typing import ArrayLike
 
-from statmech._activations.base import Activation
-from statmech._core import checks
 from statmech._core.checks import Array
 from statmech._numerics.quadrature import Function, chebyshev_rule, inside
 
@@ -44,7 +41,7 @@ def _on_scalars(f: Callable[[Any], Any], x: Array) -> Any:
     return [call(value) for value in x.tolist()]
 
 
-def _vectorize(f: Callable[[Any], Any]) -> Function:
+def vectorize(f: Callable[[Any], Any]) -> Function:
     """Find out what f takes, and return it as a function of 1-D float64 arrays."""
     if not callable(f) or isinstance(f, type):
         raise TypeError(f"f must be a function or a module instance, got {f!r:.60}")
@@ -70,67 +67,58 @@ def _vectorize(f: Callable[[Any], Any]) -> Function:
     raise TypeError("f must map one real number to one real number") from failure
 
 
-class FunctionActivation(Activation):
-    """See `Activation.from_function`."""
+def evaluate(f: Function, x: Array) -> Array:
+    """The result of `vectorize`, on an array of any shape."""
+    with np.errstate(all="ignore"):  # np.where(x > 0, x, np.expm1(x)) overflows harmlessly
+        return np.asarray(f(x.ravel()), dtype=float).reshape(x.shape)
 
-    def __init__(self, f: Callable[[Any], Any], kinks: ArrayLike, name: str | None) -> None:
-        self._kinks = tuple(np.unique(checks.array("kinks", kinks)).tolist())
-        self._f = _vectorize(f)
-        self._name = name or f"from_function({getattr(f, '__name__', None) or repr(f)})"
-        x = np.linspace(-14, 14, 562)
-        undefined = x[np.isnan(self._value(x))]
-        if undefined.size:
-            nearest = undefined[np.abs(undefined).argmin()]
-            raise ValueError(f"f must be defined for every real x, but returns NaN at x = {nearest:.3g}")
 
-        mesh, kernel = self._unit_mesh, self._numerical_kernel
-        if kernel.variance == 0:
-            raise ValueError("f must not be constant: a network of such units has nothing to learn")
-        self.error = kernel.error
-        """The estimated relative error of the kernel."""
-        self._kinks += tuple(mesh.found.tolist())
-        sides = self._value(mesh.edges + np.array([[-1e-12], [1e-12]]))
-        size = np.maximum(np.abs(sides[0]), math.sqrt(kernel.variance))
-        self._has_jump = bool(np.any(np.abs(sides[1] - sides[0]) > 1e-6 * size))
+def check_defined(g: Function) -> None:
+    """Refuse a function that returns NaN where a Gaussian has weight."""
+    x = np.linspace(-14, 14, 562)
+    undefined = x[np.isnan(g(x))]
+    if undefined.size:
+        nearest = undefined[np.abs(undefined).argmin()]
+        raise ValueError(f"f must be defined for every real x, but returns NaN at x = {nearest:.3g}")
 
-        if mesh.found.size:
-            places = ", ".join(f"{place:.8g}" for place in mesh.found)
-            message = (
-                f"f has undeclared kinks, which were located numerically; pass kinks=[{places}] to be exact"
-            )
-            warnings.warn(message, stacklevel=3)
-        if self.error > 1e-9:
-            message = (
-                f"the kernel of f has a relative error of about {self.error:.0e}: "
-                "f has undeclared kinks or singularities, or is too nearly linear"
-            )
-            warnings.warn(message, stacklevel=3)
 
-    def __repr__(self) -> str:
-        return self._name
+def has_jump(g: Function, edges: Array, variance: float) -> bool:
+    """Whether g jumps at one of the edges of its mesh."""
+    sides = g(edges + np.array([[-1e-12], [1e-12]]))
+    size = np.maximum(np.abs(sides[0]), math.sqrt(variance))
+    return bool(np.any(np.abs(sides[1] - sides[0]) > 1e-6 * size))
 
-    def _value(self, x: Array) -> Array:
-        with np.errstate(all="ignore"):  # np.where(x > 0, x, np.expm1(x)) overflows harmlessly
-            return np.asarray(self._f(x.ravel()), dtype=float).reshape(x.shape)
 
-    @cached_property
-    def _slope_panels(self) -> tuple[Array, Array, Array]:
-        """Each panel's start and width, and the Chebyshev coefficients of f′ on it."""
-        edges = self._unit_mesh.edges
-        low, high = inside(edges[:-1], edges[1:], 1e-8)
-        points, to_coefficients = chebyshev_rule(32)
-        values = self._value(low[:, None] + (high - low)[:, None] * points)
-        coefficients = (values - values[:, :1]) @ to_coefficients
-        return low, high - low, chebyshev.chebder(coefficients.T) * 2 / (high - low)
+def doubts(found_kinks: Array, error: float) -> Iterator[str]:
+    """The warnings that a function's mesh and kernel call for."""
+    if found_kinks.size:
+        places = ", ".join(f"{place:.8g}" for place in found_kinks)
+        yield f"f has undeclared kinks, which were located numerically; pass kinks=[{places}] to be exact"
+    if error > 1e-9:
+        yield (
+            f"the kernel of f has a relative error of about {error:.0e}: "
+            "f has undeclared kinks or singularities, or is too nearly linear"
+        )
 
-    def _derivative(self, x: Array) -> Array:
-        edges, (low, width, coefficients) = self._unit_mesh.edges, self._slope_panels
-        held = np.clip(x, edges[0], edges[-1])
-        panel = np.clip(np.searchsorted(edges, held) - 1, 0, low.size - 1)
-        place = 2 * (held - low[panel]) / width[panel] - 1
-        slope = np.array(chebyshev.chebval(place, coefficients[:, panel], tensor=False))
-        beyond = np.abs(x) > edges[-1]
-        if beyond.any():  # far out in the tails, a five-point difference
-            samples = self._value(x[beyond, None] + np.array([-2, -1, 1, 2]) * 1e-3)
-            slope[beyond] = samples @ [1, -8, 8, -1] / 12e-3
-        return np.asarray(slope, float)
+
+def slope_panels(g: Function, edges: Array) -> tuple[Array, Array, Array]:
+    """Each panel's start and width, and the Chebyshev coefficients of g′ on it."""
+    low, high = inside(edges[:-1], edges[1:], 1e-8)
+    points, to_coefficients = chebyshev_rule(32)
+    values = g(low[:, None] + (high - low)[:, None] * points)
+    coefficients = (values - values[:, :1]) @ to_coefficients
+    return low, high - low, chebyshev.chebder(coefficients.T) * 2 / (high - low)
+
+
+def slope(g: Function, edges: Array, panels: tuple[Array, Array, Array], x: Array) -> Array:
+    """g′(x), from its `slope_panels`."""
+    low, width, coefficients = panels
+    held = np.clip(x, edges[0], edges[-1])
+    panel = np.clip(np.searchsorted(edges, held) - 1, 0, low.size - 1)
+    place = 2 * (held - low[panel]) / width[panel] - 1
+    result = np.array(chebyshev.chebval(place, coefficients[:, panel], tensor=False))
+    beyond = np.abs(x) > edges[-1]
+    if beyond.any():  # far out in the tails, a five-point difference
+        samples = g(x[beyond, None] + np.array([-2, -1, 1, 2]) * 1e-3)
+        result[beyond] = samples @ [1, -8, 8, -1] / 12e-3
+    return np.asarray(result, float)

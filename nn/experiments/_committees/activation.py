@@ -11,17 +11,16 @@ from torch.nn import functional
 
 from statmech import Activation, Softplus, Swish, Tanh
 from statmech._activations.base import Normalized
-from statmech._activations.builtin import ClosedForm
 from statmech._core.checks import Array
 
 
 def activate(g: Activation, x: Tensor) -> Tensor:
     """g(x), elementwise. At a kink the gradient is that from the left, like `g.derivative`."""
+    if terms := g.closed_form:
+        return _closed_form(x, *terms)
     match g:
         case Normalized():
             return g.amplitude * activate(g.base, x)
-        case ClosedForm():
-            return _closed_form(x, *g._terms())
         case Tanh():
             return torch.tanh(x)
         case Swish():
@@ -51,7 +50,7 @@ class _Value(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, g: Activation) -> Tensor:
         ctx.save_for_backward(x)
         ctx.g = g
-        return x.new_tensor(g._value(_to_numpy(x)))
+        return x.new_tensor(g(_to_numpy(x)))
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None]:
@@ -64,7 +63,7 @@ class _Slope(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, g: Activation) -> Tensor:
         ctx.g = g
-        return x.new_tensor(g._derivative(_to_numpy(x)))
+        return x.new_tensor(g.derivative(_to_numpy(x)))
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> None:

@@ -181,7 +181,7 @@ def _check_network(machine: SoftCommittee, N: int) -> tuple[int, int]:
         raise TypeError(f"machine must be a statmech.SoftCommittee, got {machine!r:.60}")
     if machine.K == math.inf:
         raise ValueError("machine must have a finite K to be simulated, got K = inf")
-    if machine.g._has_jump:
+    if not machine.g.continuous:
         raise ValueError(
             f"machine must have a continuous activation, but {machine.g} has a jump: no gradient can guide it"
         )
