@@ -18,6 +18,7 @@ validation:
 markdown_extensions:
   - pymdownx.highlight: { noclasses: true }
   - pymdownx.superfences
+  - pymdownx.arithmatex: { generic: true }
   - toc: { permalink: true }
 
 plugins:
@@ -42,7 +43,7 @@ plugins:
 nav:
   - Overview: index.md
   - tutorial.md
-  - Soft committee machines: [committees.md, theory.md, simulation.md]
+  - Soft committee machines: [committees.md, theory.md, equations.md, simulation.md]
   - Deep tanh networks: [fixedpoint.md, initializers.md, experiments.md]
   - Evidence: [claims.md, limits.md, speed.md]
   - API: [api/statmech.md, api/fixedpoint.md, api/nn.md, api/experiments.md]

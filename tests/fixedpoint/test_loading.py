@@ -29,7 +29,8 @@ def test_a_read_only_install_works_and_loads_numba_late(tmp_path, home_is_writab
     for package in (fixedpoint, statmech):
         copy = tmp_path / package.__name__
         shutil.copytree(Path(package.__file__).parent, copy, ignore=shutil.ignore_patterns("__pycache__"))
-        (copy / "__pycache__").touch()
+        for module in copy.rglob("__init__.py"):
+            module.with_name("__pycache__").touch()
     home = tmp_path / "home"
     if not home_is_writable:
         home.touch()

@@ -24,13 +24,14 @@ def imported(path):
 
 @pytest.mark.parametrize("package", FORBIDDEN)
 def test_imports_point_one_way(package):
-    roots = {name.split(".")[0] for path in (ROOT / package).glob("*.py") for name in imported(path)}
+    roots = {name.split(".")[0] for path in (ROOT / package).rglob("*.py") for name in imported(path)}
     assert "numpy" in roots
     assert not roots & FORBIDDEN[package]
 
 
 def test_the_initializers_do_not_import_the_experiments():
-    assert "nn.experiments" not in {name for path in (ROOT / "nn").glob("*.py") for name in imported(path)}
+    paths = [path for path in (ROOT / "nn").rglob("*.py") if not path.is_relative_to(ROOT / "nn/experiments")]
+    assert "nn.experiments" not in {name for path in paths for name in imported(path)}
 
 
 @pytest.mark.parametrize("package", ["statmech", "fixedpoint", "nn", "nn.experiments"])

@@ -45,7 +45,7 @@ def test_deviation_and_matching_bias_shrink_with_N():
 )
 def test_equipartition_at_low_temperature(g):
     # Each of the K(N − 1) free directions holds βE = 1/2.
-    cold = ex.simulate(sm.SoftCommittee(g, 2), 5000, N=6, beta=200, samples=400, burn_in=60)
+    cold = ex.simulate(sm.SoftCommittee(g, 2), 5000, N=6, beta=200, samples=800, burn_in=60)
     assert cold.R > 0.99
     assert cold.eps_t_err < 0.06 * cold.eps_t
     assert abs(cold.eps_t - 5 / (200 * cold.P)) < 3.5 * cold.eps_t_err
