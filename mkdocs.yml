@@ -43,8 +43,9 @@ plugins:
 nav:
   - Overview: index.md
   - tutorial.md
-  - Soft committee machines: [committees.md, theory.md, equations.md, simulation.md]
-  - Deep tanh networks: [fixedpoint.md, initializers.md, experiments.md]
-  - Evidence: [claims.md, limits.md, speed.md]
+  - Soft committee machines: [activations.md, committees.md, pairs.md, command.md, theory.md, equations.md, simulation.md]
+  - Deep tanh networks: [fixedpoint.md, initializers.md, diagnose.md]
+  - Experiments: [compare.md, pinn.md, sweep.md]
+  - Evidence: [claims.md, tanh_classifiers.md, tanh_pinns.md, limits.md, speed.md]
   - API: [api/statmech.md, api/fixedpoint.md, api/nn.md, api/experiments.md]
   - Project: [architecture.md]

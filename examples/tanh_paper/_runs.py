@@ -1,9 +1,7 @@
-"""The training runs behind the tanh paper's tables and figures."""
+"""The classifiers behind the tanh paper's tables and figures."""
 
 import numpy as np
-import torch
 
-import nn as snn
 from nn import experiments as ex
 
 SCHEMES = ("xavier", "fixed_point", "isometric")
@@ -35,12 +33,3 @@ def classification_settings(dataset, root, hidden, seeds, epochs):
         }
         for k in range(0, seeds, together)
     ]
-
-
-def solve(equation, hidden, scheme, seed, points, steps, noise=0.085):
-    """One run of a sweep: a PINN, with `steps` of Adam and as many of L-BFGS."""
-    problem = {"Burgers": ex.Burgers, "Allen–Cahn": ex.AllenCahn}[equation]()
-    model = snn.mlp([2, *hidden, 1], scheme, noise=noise, generator=torch.Generator().manual_seed(seed))
-    return ex.solve_pde(
-        problem, model, points=points, adam_steps=steps, lbfgs_steps=steps, seed=seed, progress=False
-    )

@@ -10,7 +10,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 from examples._script import save
-from examples.tanh_paper._runs import solve
+from examples.tanh_paper._pinns import solve
 from examples.tanh_paper._study import pick, print_table, run_all, study_arguments
 
 NETWORKS = {"30 × 32": [32] * 30, "15 × (64, 32)": [64, 32] * 15}

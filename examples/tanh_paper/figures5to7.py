@@ -1,6 +1,6 @@
 """The tanh paper's Figures 5–7: accuracy and loss by epoch for 20 hidden layers of width 2 to 128.
 
-These are the runs of tanh_table1.py: with the same options, the second script finds them in the store.
+These are the runs of table1.py: with the same options, the second script finds them in the store.
 """
 
 import matplotlib.pyplot as plt

@@ -9,7 +9,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 from examples._script import save
-from examples.tanh_paper._runs import SCHEMES, solve
+from examples.tanh_paper._pinns import solve
+from examples.tanh_paper._runs import SCHEMES
 from examples.tanh_paper._study import pick, print_table, run_all, study_arguments
 
 EQUATIONS = ("Burgers", "Allen–Cahn")
