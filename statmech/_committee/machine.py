@@ -13,9 +13,7 @@ from numpy.typing import ArrayLike
 
 from statmech._activations.base import Activation, check_activation
 from statmech._committee.equations import ansatz
-from statmech._committee.equations.annealed import annealed_energy
 from statmech._committee.equations.modes import count_unstable
-from statmech._committee.equations.replica import Replica
 from statmech._committee.results import LearningCurve, Transition
 from statmech._committee.solver.branches import BRANCHES, Branches, make_model
 from statmech._committee.solver.transition import Landmarks, polish
@@ -116,6 +114,11 @@ class SoftCommittee:
         with np.errstate(all="ignore"):
             return Transition(*self._branches.transition[:6], self)
 
+    def _jump_fades(self) -> bool:
+        """Whether K is finite, and the transition turns continuous as it grows."""
+        with np.errstate(all="ignore"):
+            return self.K < math.inf and self._branches.jump_fades
+
     def _precise_transition(self, dps: int) -> Landmarks:
         import mpmath
 
@@ -211,9 +214,11 @@ class SoftCommittee:
         At K = ∞, S and C must be 0, and ε_g = k(1) − k(R) − k′(0)(1 − R): the overlaps of order 1/K
         have learned the linear part of g.
         """
-        R, S, C, a, _, v = self._overlaps(R, S, C)
+        R, S, C, a, _, e_u = self._overlaps(R, S, C)
         kernel = self._branches.kernel
-        eps = kernel.drop(R, 1 - R) if self.K == math.inf else ansatz.error(kernel, self.K, 1 - R, S, C, a, v)
+        eps = (
+            kernel.drop(R, 1 - R) if self.K == math.inf else ansatz.error(kernel, self.K, 1 - R, S, C, a, e_u)
+        )
         return np.maximum(eps, 0)[()]
 
     @may_underflow
@@ -234,12 +239,8 @@ class SoftCommittee:
             S=checks.array("S", S),
             C=checks.array("C", C),
         )
-        eps, model = self.generalization_error(R, S, C), self._branches.model
-        if isinstance(model, Replica):
-            inside, result = np.abs(R) < 1, np.full(R.shape, math.inf)
-            result[inside] = _in_chunks(lambda *x: model.maximize(*x).free_energy, alpha[inside], R[inside])
-            return result[()]
-        return alpha * annealed_energy(FLOATS, self.beta, eps) - self.entropy(R, S, C)
+        eps, s = self.generalization_error(R, S, C), self.entropy(R, S, C)
+        return _in_chunks(self._branches.model.free_energy, alpha, R, eps, s)[()]
 
     def _check_alpha(self, alpha: ArrayLike) -> Array:
         alpha = checks.array("alpha", alpha, checks.NON_NEGATIVE, max_size=MAX_POINTS)
@@ -259,8 +260,8 @@ class SoftCommittee:
         others = self.K - 1 if self.K < math.inf else 0
         if not others:
             S, C = 0 * S, 0 * C
-        v = 1 - R - others * S
-        a, b = others * C + v * (2 - v), (1 - R + S) * (1 + R - S) - C
+        e_u = 1 - R - others * S
+        a, b = others * C + e_u * (2 - e_u), (1 - R + S) * (1 + R - S) - C
         impossible = np.minimum(a / (1 + others * np.abs(C)), b) < -_ROUNDING
         if impossible.any():
             worst = ", ".join(
@@ -270,19 +271,19 @@ class SoftCommittee:
                 "R, S and C must be the overlaps of a network, with C <= 1 - (R - S)^2 and "
                 f"1 + (K-1) C >= (R + (K-1) S)^2, got {worst} at K = {self.K}"
             )
-        return R, S, C, np.maximum(a, 0), np.maximum(b, 0), v
+        return R, S, C, np.maximum(a, 0), np.maximum(b, 0), e_u
 
 
 def _in_chunks(f: Callable[..., Any], *arrays: Array) -> Any:
     """Apply f, whose last axis is elementwise, to arrays of one shape in pieces."""
     flat, shape = [x.ravel() for x in arrays], arrays[0].shape
     with np.errstate(all="ignore"):  # the solvers step through NaN and inf on purpose
-        first = f(*(x[:_CHUNK] for x in flat))
-        result = np.empty((*first.shape[:-1], flat[0].size), first.dtype)
-        result[..., :_CHUNK] = first
+        head = f(*(x[:_CHUNK] for x in flat))
+        result = np.empty((*head.shape[:-1], flat[0].size), head.dtype)
+        result[..., :_CHUNK] = head
         for start in range(_CHUNK, flat[0].size, _CHUNK):
             result[..., start : start + _CHUNK] = f(*(x[start : start + _CHUNK] for x in flat))
-    return result.reshape((*first.shape[:-1], *shape))
+    return result.reshape((*head.shape[:-1], *shape))
 
 
 def gelu_alpha_c(gamma: ArrayLike) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -12,9 +12,6 @@ from statmech._core.display import axes, spelled_out
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from statmech._committee.machine import SoftCommittee
-    from statmech._committee.results import LearningCurve
 
 ALPHA_LABEL = r"size of the data set $\alpha$"
 LABELS = {
@@ -29,9 +26,21 @@ _MARK = r"$\alpha_c$"
 _LEAP = 0.02  # a change in the overlaps that is a jump, if it survives bisection
 
 
-def plot_curve(curve: LearningCurve, y: str, ax: Axes | None, line_options: dict[str, Any]) -> Axes:
+class CurveSource(Protocol):
+    """What a plot asks of a machine, to place the jumps and add the metastable states."""
+
+    def transition(self) -> Any:
+        """A record with `alpha_s`, `alpha_c`, `alpha_d` and `continuous`."""
+
+    def learning_curve(self, alpha: Array, branch: str = "equilibrium") -> Any:
+        """A record with `phase`, `stable` and the arrays that `LABELS` names."""
+
+
+def plot_curve(
+    machine: CurveSource, branch: str, alpha: Array, y: str, ax: Axes | None, line_options: dict[str, Any]
+) -> Axes:
     """See `LearningCurve.plot`."""
-    machine, branch, alpha = curve.machine, curve.branch, np.unique(curve.alpha)
+    alpha = np.unique(alpha)
     if not alpha.size:
         raise ValueError("the curve must have at least one alpha to be plotted")
     transition = machine.transition()
@@ -67,19 +76,19 @@ def plot_curve(curve: LearningCurve, y: str, ax: Axes | None, line_options: dict
 
 
 def _lines(
-    machine: SoftCommittee, branch: str, alpha: Array, y: str, known: list[float]
+    machine: CurveSource, branch: str, alpha: Array, y: str, known: list[float]
 ) -> list[tuple[str, Array, Array]]:
     """A branch's style, α and y for each style that it needs. NaN breaks a line after each jump."""
     if not alpha.size:
         return []
-    last, first = _jumps(machine, branch, alpha)
-    alpha = np.union1d(alpha, [*last, *first])
+    before_jump, after_jump = _jumps(machine, branch, alpha)
+    alpha = np.union1d(alpha, [*before_jump, *after_jump])
     curve = machine.learning_curve(alpha, branch)
     best = curve if branch == "equilibrium" else machine.learning_curve(alpha)
     lowest = (curve.phase == best.phase) & (curve.free_energy <= best.free_energy * (1 + 1e-10))
     if branch == "antispecialized":  # a twin of the specialized state is an equilibrium too
         lowest = (best.phase == "specialized") & (curve.free_energy <= best.free_energy * (1 + 1e-14))
-    breaks = np.flatnonzero(np.isin(alpha, [*last, *known])) + 1
+    breaks = np.flatnonzero(np.isin(alpha, [*before_jump, *known])) + 1
     result = []
     for style, shown in (("-", lowest), ("--", curve.stable & ~lowest), (":", ~curve.stable)):
         values = np.where(shown, getattr(curve, y), math.nan)
@@ -88,7 +97,7 @@ def _lines(
     return result
 
 
-def _jumps(machine: SoftCommittee, branch: str, alpha: Array) -> tuple[Array, Array]:
+def _jumps(machine: CurveSource, branch: str, alpha: Array) -> tuple[Array, Array]:
     """The α just before and just after each jump of a branch."""
 
     def overlaps(alpha: Array) -> Array:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from statmech._committee.plots import LABELS, plot_curve
 from statmech._core import checks
@@ -17,9 +18,20 @@ from statmech._core.result import Table
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from statmech._committee.machine import SoftCommittee
-
 TRANSITION_FIELDS = ("alpha_s", "alpha_c", "alpha_d", "jump", "continuous", "onset_slope")
+
+
+class Machine(Protocol):
+    """What a result may ask of the `SoftCommittee` that made it."""
+
+    def transition(self, *, dps: int | None = None) -> Transition:
+        """The specialization transition."""
+
+    def learning_curve(self, alpha: ArrayLike, branch: str = "equilibrium") -> LearningCurve:
+        """The states of a branch."""
+
+    def _jump_fades(self) -> bool:
+        """Whether K is finite, and the transition turns continuous as it grows."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,7 +61,7 @@ class Transition(Table):
     jump: Any
     continuous: bool
     onset_slope: Any
-    machine: SoftCommittee
+    machine: Machine
     _dps: int | None = field(default=None, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
@@ -90,12 +102,9 @@ class Transition(Table):
         width = max(len(left) for left, _ in rows)
         lines = [f"{self.machine}: first-order transition (discontinuous)"]
         lines += [f"  {left:<{width}}  {right}" for left, right in rows]
-        if self.jump < 0.1 and self.machine.K < math.inf and self._fades():
+        if self.jump < 0.1 and self.machine._jump_fades():
             lines.append("  The jump is weak, and vanishes as K grows.")
         return "\n".join(lines)
-
-    def _fades(self) -> bool:
-        return replace(self.machine, K=math.inf).transition().continuous
 
     def plot(self, y: str = "R", *, ax: Axes | None = None, **line_options: Any) -> Axes:
         """Draw the learning curve close around the transition; see `LearningCurve.plot`."""
@@ -142,7 +151,7 @@ class LearningCurve(Table):
     stable: Any
     phase: Any
     q: Any
-    machine: SoftCommittee
+    machine: Machine
     branch: str
 
     def to_dict(self) -> dict[str, Any]:
@@ -170,4 +179,4 @@ class LearningCurve(Table):
             Passed to `Axes.plot`, such as `color` and `label`.
         """
         checks.choice("y", y, [name for name in LABELS if getattr(self, name) is not None])
-        return plot_curve(self, y, ax, line_options)
+        return plot_curve(self.machine, self.branch, self.alpha, y, ax, line_options)

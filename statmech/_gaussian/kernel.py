@@ -68,7 +68,7 @@ class ArcsineKernel(Kernel):
     """The closed form for g(x) = gelu · x erf(γx/√2)/2 + erf · erf(γx/√2) + linear · x.
 
     GELU, erf and their mixtures belong to this family, and for γ = ∞ so do ReLU and its leaky forms.
-    Below, r = γ²/(1+γ²), s = 1 − r and w = √(1 − r²c²).
+    Below, r = γ²/(1+γ²), s = 1 − r, w = √(1 − r²c²) and h = 1 − c².
     """
 
     def __init__(self, gamma: Number, gelu: Number, erf: Number, linear: Number, xp: Floats = FLOATS) -> None:
@@ -104,11 +104,16 @@ class ArcsineKernel(Kernel):
         xp, r, s, w1 = self.xp, self.r, self.s, self._w1
         positive = c > 0
         c_abs, e = abs(c), xp.where(positive, e, 1 + c)
-        w, room = self._w(c_abs, e), e * (1 + c_abs)
+        w, h = self._w(c_abs, e), e * (1 + c_abs)
         across = w + c_abs * w1
-        angle = xp.atan2(r * room / across, w * w1 + r * r * c_abs)  # asin r − asin r|c|
-        rise = r * r * room / (w + w1)  # w − w1
-        even = e * xp.atan2(r, w1) + c_abs * angle - r * rise + r * s * s * (rise + room * w1) / (w * w1)
+        angle = xp.atan2(r * h / across, w * w1 + r * r * c_abs)  # asin r − asin r|c|
+        w_minus_w1 = r * r * h / (w + w1)
+        even = (
+            e * xp.atan2(r, w1)
+            + c_abs * angle
+            - r * w_minus_w1
+            + r * s * s * (w_minus_w1 + h * w1) / (w * w1)
+        )
         if self.even:
             return self.even_weight * even
         odd = xp.minus_sine(angle) + r**3 * e * (c * c / (1 + w) + c_abs / (1 + w1)) / across
@@ -116,25 +121,25 @@ class ArcsineKernel(Kernel):
 
     def slopes(self, c: Number, e: Number) -> tuple[Number, Number]:
         x, w = self.r * c, self._w(c, e)
-        first = 0
+        dn = 0
         if not self._odd:
             z = self.s / w
-            first = self.even_weight * (self.xp.atan2(x, w) + x * z * (2 + z / w))
+            dn = self.even_weight * (self.xp.atan2(x, w) + x * z * (2 + z / w))
         if not self.even:
-            first = first + self.odd_weight * self.r * x * x / (w * (1 + w))
-        return first, self._second(x, w)
+            dn = dn + self.odd_weight * self.r * x * x / (w * (1 + w))
+        return dn, self._d2n(x, w)
 
-    def _second(self, x: Number, w: Number) -> Number:
+    def _d2n(self, x: Number, w: Number) -> Number:
         r, inverse = self.r, 1 / (w * w)
         z = self.s * inverse
-        second = self.even_weight * r * (1 + z * (2 * r + 3 * z))
-        return (second if self.even else second + self.odd_weight * r * r * x * inverse) / w
+        d2n = self.even_weight * r * (1 + z * (2 * r + 3 * z))
+        return (d2n if self.even else d2n + self.odd_weight * r * r * x * inverse) / w
 
     def curvatures(self, c: Number) -> tuple[Number, Number]:
         r, x, w = self.r, self.r * c, self._w(c, 1 - c)
         inverse = 1 / (w * w)
         z = self.s * inverse
-        third = self.even_weight * x * (1 + z * (6 * r + 15 * z))
+        d3n = self.even_weight * x * (1 + z * (6 * r + 15 * z))
         if not self.even:
-            third = third + self.odd_weight * r * (1 + 2 * x * x) * inverse
-        return self._second(x, w), third * r * r * inverse / w
+            d3n = d3n + self.odd_weight * r * (1 + 2 * x * x) * inverse
+        return self._d2n(x, w), d3n * r * r * inverse / w

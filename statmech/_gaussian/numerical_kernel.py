@@ -134,19 +134,19 @@ class NumericalKernel(Kernel):
         self._tables: list[tuple[int, float, Array]] = []
         whole = series.copy()
         self.total = 0.0
-        for sign, first in ((1, 0), (-1, 1)):
+        for sign, degree in ((1, 0), (-1, 1)):
             if parity == -sign:
                 continue
 
-            def square_of_part(z: Array, sign: int = sign, first: int = first) -> Array:
-                return ((mesh.f(z) + sign * mesh.f(-z)) / 2 - h[first] * z**first) ** 2
+            def square_of_part(z: Array, sign: int = sign, degree: int = degree) -> Array:
+                return ((mesh.f(z) + sign * mesh.f(-z)) / 2 - h[degree] * z**degree) ** 2
 
             variance = mean(mesh._replace(edges=np.union1d(mesh.edges, -mesh.edges)), square_of_part)
-            kept = series[first::2].sum()
+            kept = series[degree::2].sum()
             missed = variance - kept > 1e-14 * variance + 20 * noise * (noise + math.sqrt(variance))
-            if missed or series[first::2][-8:].sum() > 1e-19 * variance:
-                self._tables.append((sign, variance, _tabulate_drop(mesh, sign, first * h[1])))
-                whole[first::2] = 0
+            if missed or series[degree::2][-8:].sum() > 1e-19 * variance:
+                self._tables.append((sign, variance, _tabulate_drop(mesh, sign, degree * h[1])))
+                whole[degree::2] = 0
                 kept, self.even = variance, self.even and sign > 0
             self.total += kept
         self._near, self._far = self._rows(series), self._rows(whole)
@@ -182,11 +182,11 @@ class NumericalKernel(Kernel):
         angle = 2 * np.arcsin(np.sqrt(np.maximum(np.where(c > 0, e, 1 + c), 1e-100) / 2))
         sine, side = np.sin(angle), np.sign(c)
         for sign, variance, table in self._tables:
-            drop, first, second = _look_up(table, angle)
+            drop, d_drop, d2_drop = _look_up(table, angle)
             flip = np.where(c > 0, 1, sign)
             result[0] += flip * (variance - drop)
-            result[1] += flip * side * first / (angle * sine)
-            result[2] += flip * (first * (1 + angle * np.abs(c) / sine) - second) / (angle * sine) ** 2
+            result[1] += flip * side * d_drop / (angle * sine)
+            result[2] += flip * (d_drop * (1 + angle * np.abs(c) / sine) - d2_drop) / (angle * sine) ** 2
             result[3] += (1 - flip) * variance + flip * drop
         return result
 
@@ -209,9 +209,9 @@ class NumericalKernel(Kernel):
         return self._evaluate(c, e, [3])[0]
 
     def slopes(self, c: Number, e: Number) -> tuple[Number, Number]:
-        first, second = self._evaluate(c, e, [1, 2])
-        return first, second
+        dn, d2n = self._evaluate(c, e, [1, 2])
+        return dn, d2n
 
     def curvatures(self, c: Number) -> tuple[Number, Number]:
-        second, third = _power_series(self._near[2:4], np.asarray(c, float))
-        return second, third
+        d2n, d3n = _power_series(self._near[2:4], np.asarray(c, float))
+        return d2n, d3n

@@ -172,34 +172,34 @@ def in_pieces(f: Function, nodes: Array) -> Array:
     return np.concatenate([f(piece) for piece in nodes.reshape(-1, 20)], axis=-1)
 
 
-def pair_rule(first: Array, second: Array, d: Array, low: float, high: float) -> tuple[Array, Array]:
-    """For each d, a rule in s for a function of s + d with edges `first` and of s − d with edges `second`."""
-    edges = np.concatenate([first - d[..., None], second + d[..., None]], axis=-1)
+def pair_rule(edges1: Array, edges2: Array, d: Array, low: float, high: float) -> tuple[Array, Array]:
+    """For each d, a rule in s for a function of s + d with `edges1` and of s − d with `edges2`."""
+    edges = np.concatenate([edges1 - d[..., None], edges2 + d[..., None]], axis=-1)
     return gauss(np.sort(np.clip(edges, low, high)))
 
 
-def pair_mean(first: Mesh, second: Mesh, correlation: float) -> float:
+def pair_mean(mesh1: Mesh, mesh2: Mesh, correlation: float) -> float:
     """E[f₁(x) f₂(y)] for standard normal x and y.
 
     The variables s, d = (x ± y)/2 are independent, and every kink lies along a diagonal in them.
     """
     if correlation < 0:
-        return pair_mean(first, second.mirrored(), -correlation)
+        return pair_mean(mesh1, mesh2.mirrored(), -correlation)
     wide, narrow = math.sqrt((1 + correlation) / 2), math.sqrt((1 - correlation) / 2)
-    reach = max(first.edges[-1], second.edges[-1])
+    reach = max(mesh1.edges[-1], mesh2.edges[-1])
 
     def along_s(z: Array) -> Array:
         d = narrow * z
-        s, weights = pair_rule(first.edges, second.edges, d, -reach, reach)
-        values = first.f(s + d[..., None]) * second.f(s - d[..., None])
+        s, weights = pair_rule(mesh1.edges, mesh2.edges, d, -reach, reach)
+        values = mesh1.f(s + d[..., None]) * mesh2.f(s - d[..., None])
         return (weights * density(s / wide) * values).sum(axis=-1) / wide * density(z)
 
     if narrow == 0:
         return float(along_s(np.zeros(1))[0] * math.sqrt(2 * math.pi))
     limit = reach - 4
-    crossings = np.clip(np.subtract.outer(first.kinks, second.kinks) / (2 * narrow), -limit, limit)
+    crossings = np.clip(np.subtract.outer(mesh1.kinks, mesh2.kinks) / (2 * narrow), -limit, limit)
     edges = np.union1d(np.linspace(-limit, limit, 7), crossings)
-    scale = math.sqrt(mean(first, lambda z: first.f(z) ** 2) * mean(second, lambda z: second.f(z) ** 2))
+    scale = math.sqrt(mean(mesh1, lambda z: mesh1.f(z) ** 2) * mean(mesh2, lambda z: mesh2.f(z) ** 2))
     z, weights = gauss(refine(along_s, edges, scale=scale, tolerance=1e-13))
     return float(weights @ in_pieces(along_s, z))
 

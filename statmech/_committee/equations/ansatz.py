@@ -1,12 +1,7 @@
-"""The site-symmetric ansatz: its states, their error and entropy, and their stability.
+"""The site-symmetric ansatz: its states, and their error and entropy.
 
-Each student has overlap R with its own teacher, S with the other teachers and C with the other
-students. Throughout the solvers,
-
-    Δ = R − S      u = R + (K−1) S      a = 1 + (K−1) C − u²      b = 1 − C − Δ²
-
-where a and b are the eigenvalues of Q − RRᵀ. Whatever is close to 1 travels with its distance
-from 1: e = 1 − Δ, v = 1 − u and gap = 1 − R.
+Symbols and the numbers in brackets are those of docs/equations.md. Whatever is close to 1 travels with
+its distance from 1: e = 1 − Δ, e_u = 1 − u and e_R = 1 − R.
 """
 
 from __future__ import annotations
@@ -41,8 +36,8 @@ class State(NamedTuple):
     """How many of those keep Δ. Only the search counts them."""
     slope: Number = 0.0
     """d ln α/dt along the curve of states that this one lies on."""
-    inner: Number = 0.0
-    """The unknown that was solved for, which is a first guess for states nearby."""
+    root: Number = 0.0
+    """The unknown that was solved for, which is a guess for states nearby."""
 
     @property
     def free_energy(self) -> Number:
@@ -88,10 +83,10 @@ def no_state(alpha: Number) -> State:
     return State(*np.full((len(State._fields), *np.shape(alpha)), math.nan))
 
 
-def error(kernel: Kernel, K: Number, gap: Number, S: Number, C: Number, a: Number, v: Number) -> Number:
-    """ε_g. The kernel's linear part is gathered in the last term, where nothing cancels."""
+def error(kernel: Kernel, K: Number, e_R: Number, S: Number, C: Number, a: Number, e_u: Number) -> Number:
+    """ε_g of (2). The kernel's linear part is gathered in the last term, where nothing cancels."""
     crosstalk = (K - 1) / 2 * (kernel.n(C) - 2 * kernel.n(S))
-    return kernel.drop(1 - gap, gap) + crosstalk + kernel.slope * (a + v * v) / 2
+    return kernel.drop(1 - e_R, e_R) + crosstalk + kernel.slope * (a + e_u * e_u) / 2
 
 
 def log_near_one(xp: Floats, x: Number, x_minus_one: Number) -> Number:
@@ -100,29 +95,30 @@ def log_near_one(xp: Floats, x: Number, x_minus_one: Number) -> Number:
 
 
 def entropy(xp: Floats, K: Number, Delta: Number, u: Number, C: Number, a: Number, b: Number) -> Number:
-    """s/K = ln det(Q − RRᵀ)/2K."""
+    """s/K = ln det(Q − RRᵀ)/2K, by (3)."""
     log_a, log_b = log_near_one(xp, a, (K - 1) * C - u * u), log_near_one(xp, b, -C - Delta * Delta)
     return (log_a + (K - 1) * log_b) / (2 * K)
 
 
-def chord(kernel: Kernel, S: Number, Delta: Number, gap: Number) -> tuple[Number, ...]:
-    """n′(S), n″(S), the slope m = [k′(R) − k′(S)]/Δ of the chord, ∂m/∂R and ∂m/∂S."""
-    first, second = kernel.slopes(S, 1 - S)
+def chord(kernel: Kernel, S: Number, Delta: Number, e_R: Number) -> tuple[Number, ...]:
+    """n′(S), n″(S), and m, m_R and m_S of (6)."""
+    dn_S, d2n_S = kernel.slopes(S, 1 - S)
     narrow = abs(Delta) < kernel.xp.narrow
     count = np.count_nonzero(narrow)
     if count == np.size(narrow):
-        return first, second, *_narrow_chord(kernel, S, Delta)
-    first_R, second_R = kernel.slopes(S + Delta, gap)
-    m = (first_R - first) / Delta
-    result = m, (second_R - m) / Delta, (m - second) / Delta
+        return dn_S, d2n_S, *_narrow_chord(kernel, S, Delta)
+    dn_R, d2n_R = kernel.slopes(S + Delta, e_R)
+    m = (dn_R - dn_S) / Delta
+    result = m, (d2n_R - m) / Delta, (m - d2n_S) / Delta
     if count:
         for whole, part in zip(
             result, _narrow_chord(kernel.take(narrow), S[narrow], Delta[narrow]), strict=True
         ):
             whole[narrow] = part
-    return first, second, *result
+    return dn_S, d2n_S, *result
 
 
 def _narrow_chord(kernel: Kernel, S: Number, Delta: Number) -> tuple[Number, Number, Number]:
-    m, third, tilt = kernel.xp.averages(kernel.curvatures, S, Delta)
-    return m, third / 2 + tilt, third / 2 - tilt
+    """m, m_R and m_S as averages of n″ and n‴ from S to R, where the differences in (6) cancel."""
+    m, d3n, d3n_moment = kernel.xp.averages(kernel.curvatures, S, Delta)
+    return m, d3n / 2 + d3n_moment, d3n / 2 - d3n_moment

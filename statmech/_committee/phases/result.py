@@ -59,8 +59,8 @@ class PhaseDiagram(Table):
         }
 
     def __repr__(self) -> str:
-        first, none = np.sum(~self.continuous), np.sum(self.alpha_c == math.inf)
-        counts = f"{first} first order, {np.size(self.jump) - first - none} continuous"
+        jumps, none = np.sum(~self.continuous), np.sum(self.alpha_c == math.inf)
+        counts = f"{jumps} first order, {np.size(self.jump) - jumps - none} continuous"
         counts += f", {none} with no transition" if none else ""
         return f"{self._title}: {counts}\n{table(self.to_dict())}"
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from statmech._committee.equations.annealed import NEGLIGIBLE, Committee, Model, SingleUnit, Wide
 from statmech._committee.equations.ansatz import State, no_state
+from statmech._committee.equations.finite_width import FiniteWidth
+from statmech._committee.equations.model import NEGLIGIBLE, Model
+from statmech._committee.equations.one_overlap import SingleUnit, Wide
 from statmech._committee.equations.replica import Replica
 from statmech._committee.solver.search import REACH, Irregular, Search, lowest_at
 from statmech._committee.solver.segments import Segments
@@ -29,7 +30,7 @@ def make_model(kernel: Kernel, K: Any, beta: Any, approximation: str | None) -> 
         return Replica(kernel, K, beta)
     if np.all(K == math.inf):
         return Wide(kernel, K, beta)
-    kind = Wide if np.all(kernel.slope == 0) else SingleUnit if np.all(K == 1) else Committee
+    kind = Wide if np.all(kernel.slope == 0) else SingleUnit if np.all(K == 1) else FiniteWidth
     plain = kind(kernel, K, beta)
     return plain if kernel.regular or K == 1 else Irregular(kernel, K, beta, plain=plain)
 
@@ -40,7 +41,6 @@ class Branches:
     def __init__(self, model: Model) -> None:
         self.model, self.kernel, self.K = model, model.kernel, model.K
         self._can_break = self.K > 1 and self.kernel.total > 0
-        self._irregular = isinstance(model, Irregular)
 
     @cached_property
     def _segments(self) -> Segments:
@@ -50,20 +50,25 @@ class Branches:
     def _search(self) -> Search:
         # The anti-specialized state branches off at the foot of the curve, and may not last long.
         foot = self._segments.foot.take(0)
-        return Search(self.model, "broken", extra=np.c_[-0.02, self.K * foot.S, foot.a].T)
+        return Search(self.model, "curve", extra=np.c_[-0.02, self.K * foot.S, foot.a].T)
 
     @cached_property
     def transition(self) -> Landmarks:
         if not self._can_break:
             return NO_TRANSITION
         marks = Landmarks(*(field.item() for field in locate(self._segments)))
-        if self._irregular or isinstance(self.model, Replica):
+        if not self.model.plateau_ends_at_foot:
             marks = self._revised(marks)
         if not math.isfinite(marks.alpha_c):
             raise ConvergenceError(
                 "no transition was found; the activation or its parameters are too extreme"
             )
         return marks
+
+    @cached_property
+    def jump_fades(self) -> bool:
+        """Whether this machine, of finite K, has a continuous transition in the limit K → ∞."""
+        return bool(Branches(Wide(self.kernel, math.inf, self.model.beta)).transition.continuous)
 
     def _revised(self, marks: Landmarks) -> Landmarks:
         """Hold the transition along the curve against the states that lie off it."""
@@ -72,7 +77,7 @@ class Branches:
         alpha_d = model.plateau_end(marks.alpha_d)
         alpha_d = _threshold(lambda alpha: model.unspecialized(alpha).unstable != 0, grid, alpha_d)
         marks = marks._replace(alpha_d=alpha_d)
-        if not self._irregular:
+        if not self.model.has_minima_off_curve:
             self._specialized(np.array([marks.alpha_s, marks.alpha_c]))  # raises if q is no maximum
             return marks
 
@@ -106,7 +111,7 @@ class Branches:
         return State(*state.rows())
 
     def _unspecialized(self, alpha: Array) -> State:
-        if isinstance(self.model, SingleUnit):
+        if self.model.curve_is_unspecialized:
             return self._segments.solve(0, alpha)
         return self.model.unspecialized(alpha)
 
@@ -115,8 +120,8 @@ class Branches:
             return no_state(alpha)
         state = self._segments.lowest(alpha)
         if not self.kernel.regular:
-            self._check_replica(self._segments, alpha, state)
-        if self._irregular:  # the curve has more digits, so a rival must be a different state
+            self._check_curve(self._segments, alpha, state)
+        if self.model.has_minima_off_curve:  # the curve has more digits, so a rival must be a different state
             rival = self._search.lowest(alpha, 1)
             same = np.hypot(rival.Delta - state.Delta, rival.S - state.S) < 1e-5
             state = state.where(same, state.or_lower(rival))
@@ -136,34 +141,21 @@ class Branches:
         if self.K < math.inf:
             return self._search.lowest(alpha, -1)
         state = self._mirror_segments.lowest(alpha)
-        self._check_replica(self._mirror_segments, alpha, state)
+        self._check_curve(self._mirror_segments, alpha, state)
         return state
 
-    def _check_replica(self, segments: Segments, alpha: Array, state: State) -> None:
-        """A curve follows one maximum in q. Where there is a higher one, it has left the true states."""
-        if isinstance(self.model, Replica) and segments.cell.size:
-            due = alpha >= segments.ends[0].alpha.min()
-            highest = self.model.maximize(alpha[due], np.nan_to_num(state.Delta[due])).free_energy
-            lost = ~(highest <= state.free_energy[due] * (1 + 1e-7))
-            if lost.any():
-                raise ConvergenceError(
-                    f"this branch cannot be followed to alpha = {alpha[due][lost].min():g}, "
-                    "where the replica free energy has several maxima in q; choose a smaller alpha or beta"
-                )
+    def _check_curve(self, segments: Segments, alpha: Array, state: State) -> None:
+        if segments.cell.size:
+            self.model.check_curve(alpha, state, segments.ends[0].alpha.min())
 
     @property
     def _mirrors(self) -> bool:
         """Whether each state has a twin at −Δ: two students swap, or all flip their sign unnoticed."""
         return bool(self.K == 2 or (self.kernel.even and (self.K == math.inf or self.kernel.slope == 0)))
 
-    @property
-    def _mirror_model(self) -> Model:
-        assert isinstance(self.model, Wide)
-        return replace(self.model, side=-1)
-
     @cached_property
     def _mirror_segments(self) -> Segments:
-        return Segments(self._mirror_model)
+        return Segments(self.model.mirrored())
 
     def _equilibrium(self, alpha: Array) -> State:
         if self.K == 1:
@@ -172,7 +164,7 @@ class Branches:
         marks = self.transition
         # α_c decides: across a weak jump the free energies differ by less than their rounding.
         past = alpha > marks.alpha_c if marks.continuous else alpha >= marks.alpha_c
-        if self._irregular:
+        if self.model.has_minima_off_curve:
             symmetric, specialized = self.model.symmetric(alpha), self._specialized(alpha)
             state = specialized.or_lower(symmetric).where(past, symmetric.or_lower(specialized))
         else:
@@ -184,15 +176,15 @@ class Branches:
         return state._replace(unstable=0.0)
 
     def alpha_at(self, Delta: Array) -> Array:
-        """The α of the lowest stationary state with each Δ on a curve of broken symmetry."""
+        """The α of the lowest stationary state with each Δ on a curve with μ = m."""
         alpha = np.full(Delta.size, math.nan)
         if not self._can_break:
             return alpha
         Delta = np.abs(Delta) if self._mirrors else Delta
         on_curve = (Delta >= 0) & (Delta < 1)
         if on_curve.any():
-            state = self.model.broken(np.arctanh(Delta[on_curve]))
-            if self._irregular:
+            state = self.model.curve(np.arctanh(Delta[on_curve]))
+            if self.model.has_minima_off_curve:
                 rival = lowest_at(self.model, Delta[on_curve])
                 state = state.where(
                     (np.abs(rival.S - state.S) < 1e-6) | (rival.unstable_at_fixed_Delta != 0),
@@ -201,7 +193,7 @@ class Branches:
             alpha[on_curve] = state.alpha
         off_curve = ~on_curve & (Delta != 1)
         if off_curve.any() and self.K == math.inf:
-            found = self._mirror_model.broken(np.arctanh(-Delta[off_curve])).alpha
+            found = self.model.mirrored().curve(np.arctanh(-Delta[off_curve])).alpha
             alpha[off_curve] = np.where(np.isfinite(found), found, math.nan)
         elif off_curve.any():
             alpha[off_curve] = lowest_at(self.model, Delta[off_curve]).alpha
@@ -210,7 +202,7 @@ class Branches:
 
 
 def _threshold(holds: Callable[[Array], Any], grid: Array, expected: float) -> float:
-    """The first α at which `holds` turns true. If that is `expected`, it comes back with all its digits."""
+    """The least α at which `holds` turns true. If that is `expected`, it comes back with all its digits."""
     below, above = expected * (1 - 1e-7), expected * (1 + 1e-7)
     beyond = expected > grid[-1]
     grid = np.union1d(grid[(grid < below) | (grid > above)], [] if beyond else [below, above])
@@ -222,6 +214,6 @@ def _threshold(holds: Callable[[Array], Any], grid: Array, expected: float) -> f
         return expected
     while high > low * (1 + 1e-13):
         grid = np.linspace(low, high, 33)
-        first = np.append(holds(grid[1:-1]), True).argmax()
-        low, high = grid[first], grid[first + 1]
+        index = np.append(holds(grid[1:-1]), True).argmax()
+        low, high = grid[index], grid[index + 1]
     return float(high)

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from statmech._committee.equations.annealed import Model
 from statmech._committee.equations.ansatz import State, no_state
+from statmech._committee.equations.model import Model
 from statmech._committee.solver.newton import Kind, settle
 from statmech._core.checks import Array
 
@@ -83,8 +83,8 @@ def grid_of_starts(K: float, Delta: Array) -> Array:
     """Columns x, as many for each Δ, that cover the overlaps which a network can have."""
     reach = np.minimum(np.sqrt(K - (K - 1) * Delta * Delta), 1.6)[:, None, None]
     u = reach * np.array([-0.9, -0.5, -0.1, 0.03, 0.2, 0.4, 0.6, 0.8, 0.98])[:, None]
-    even_share = 1 - (u * u + (K - 1) * Delta[:, None, None] ** 2) / K  # where a = b
-    return np.array(np.broadcast_arrays(Delta[:, None, None], u, even_share * [0.03, 0.9])).reshape(3, -1)
+    a_even = 1 - (u * u + (K - 1) * Delta[:, None, None] ** 2) / K  # a where a = b
+    return np.array(np.broadcast_arrays(Delta[:, None, None], u, a_even * [0.03, 0.9])).reshape(3, -1)
 
 
 def lowest_at(model: Model, Delta: Array) -> State:
@@ -109,11 +109,14 @@ class Irregular(Model):
 
     plain: Model
 
+    has_minima_off_curve = True
+    plateau_ends_at_foot = False
+
     def take(self, cells: Any) -> Irregular:
         return self
 
-    def broken(self, t: Any, inner: Any = None) -> State:
-        return self.plain.broken(t, inner)
+    def curve(self, t: Any, root: Any = None) -> State:
+        return self.plain.curve(t, root)
 
     @cached_property
     def _search(self) -> Search:

@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from statmech._committee.equations.annealed import Model
 from statmech._committee.equations.ansatz import State, no_state
+from statmech._committee.equations.model import Model
 from statmech._core.checks import Array
 from statmech._numerics.arithmetic import Number
 
 
 def turn(
-    model: Model, sign: Number, t: Number, low: Number, high: Number, inner: Number
+    model: Model, sign: Number, t: Number, low: Number, high: Number, root: Number
 ) -> tuple[Number, State]:
     """The t at which α(t) has a minimum (sign = 1) or a maximum (sign = −1), and the state there."""
 
     def slope(t: Number) -> tuple[Number, None, State]:
-        nonlocal inner
-        state = model.broken(t, inner)
-        inner = state.inner
+        nonlocal root
+        state = model.curve(t, root)
+        root = state.root
         # Where α is infinite the slope is NaN, and that is before a minimum or after a maximum.
         return model.xp.where(state.slope == state.slope, sign * state.slope, -sign * np.inf), None, state
 
@@ -36,11 +36,11 @@ def _cubic(x: Array, xs: Array, ys: Array) -> Array:
     differences = [ys]
     for order in (1, 2, 3):
         differences.append(np.diff(differences[-1]) / (xs[order:] - xs[:-order]))
-    first = np.clip(np.searchsorted(xs, x) - 2, 0, xs.size - 4)
-    cubic = differences[3][first]
+    leftmost = np.clip(np.searchsorted(xs, x) - 2, 0, xs.size - 4)
+    cubic = differences[3][leftmost]
     for order in (2, 1, 0):
-        cubic = differences[order][first] + (x - xs[first + order]) * cubic
-    return np.where(np.abs(cubic - line) < 0.1 * np.abs(ys[first + 2] - ys[first + 1]), cubic, line)
+        cubic = differences[order][leftmost] + (x - xs[leftmost + order]) * cubic
+    return np.where(np.abs(cubic - line) < 0.1 * np.abs(ys[leftmost + 2] - ys[leftmost + 1]), cubic, line)
 
 
 class Segments:
@@ -53,13 +53,13 @@ class Segments:
     t, ends : array of shape (2, stretches), and a pair of State
         Where each starts and stops.
     foot : State
-        Each machine's state at the first node.
+        Each machine's state at the lowest node.
     """
 
     def __init__(self, model: Model, cells: int = 1) -> None:
         self.model, self._nodes = model, model.nodes(fine=cells == 1)
         nodes, size = self._nodes, self._nodes.size
-        flat = model.take(np.repeat(np.arange(cells), size)).broken(np.tile(nodes, cells))
+        flat = model.take(np.repeat(np.arange(cells), size)).curve(np.tile(nodes, cells))
         self._table = table = State(*flat.rows().reshape(-1, cells, size))
         self.foot = State(*(field[:, 0] for field in table))
 
@@ -80,15 +80,15 @@ class Segments:
     def _refine(self, cell: Any, after: Any, sign: Any) -> tuple[Array, State]:
         low, high = self._nodes[after - 1], self._nodes[after]
         left, right = self._table.slope[cell, after - 1], self._table.slope[cell, after]
-        share = left / (left - right)
-        guess = low + np.where((share > 0) & (share < 1), share, 0.5) * (high - low)
+        fraction = left / (left - right)
+        guess = low + np.where((fraction > 0) & (fraction < 1), fraction, 0.5) * (high - low)
         return turn(self.model.take(cell), sign, guess, low, high, self.guess(cell, guess))
 
     def guess(self, cell: Any, t: Number) -> Number:
-        """The `inner` of the states at t, interpolated from the table."""
+        """The `root` of the states at t, interpolated from the table."""
         node = np.minimum(np.searchsorted(self._nodes, t, "right"), self._nodes.size - 1)
-        share = (self._nodes[node] - t) / (self._nodes[node] - self._nodes[node - 1])
-        return share * self._table.inner[cell, node - 1] + (1 - share) * self._table.inner[cell, node]
+        fraction = (self._nodes[node] - t) / (self._nodes[node] - self._nodes[node - 1])
+        return fraction * self._table.root[cell, node - 1] + (1 - fraction) * self._table.root[cell, node]
 
     def lowest(self, alpha: Array) -> State:
         """Of a single machine's stable states at each α, the one with the lowest free energy."""
@@ -114,13 +114,13 @@ class Segments:
             return np.asarray(np.sqrt(np.clip(np.log(alpha / min(start.alpha, 1e300)), 0, 1e3)))
 
         guess = np.clip(_cubic(straightened(target), straightened(known), t), low, high)
-        correction = _cubic(guess, self._nodes, self._table.inner[0]) - self.guess(0, guess)
+        correction = _cubic(guess, self._nodes, self._table.root[0]) - self.guess(0, guess)
 
         def excess(trial: Array) -> tuple[Array, Array, State]:
             nonlocal correction
             tabulated = self.guess(0, trial)
-            state = self.model.broken(trial, tabulated + correction)
-            correction, ratio = state.inner - tabulated, target / state.alpha
+            state = self.model.curve(trial, tabulated + correction)
+            correction, ratio = state.root - tabulated, target / state.alpha
             return 1 - ratio, ratio * state.slope, state
 
         _, state = self.model.xp.root(excess, guess, low, high, last_step=3e-8, noise=5e-16, floor=1e-6)

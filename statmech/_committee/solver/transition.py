@@ -1,4 +1,4 @@
-"""Where the curve of broken symmetry begins, where it meets Δ = 0, and where it takes over."""
+"""Where the curve μ = m begins, where it meets Δ = 0, and where it takes over."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from statmech._committee.equations.annealed import Model
 from statmech._committee.equations.ansatz import State, least_of_each
+from statmech._committee.equations.model import Model
 from statmech._committee.solver.segments import Segments, turn
 from statmech._core.checks import Array, Indices
 from statmech._numerics.arithmetic import Number
@@ -51,22 +51,22 @@ def locate(segments: Segments) -> Landmarks:
         t[weak] = _equal_areas(segments, cell[weak], low[weak])
     if (strong := np.flatnonzero(~attached)).size:
         guess = np.minimum(4 / 3 * low + 1e-3, (low + high) / 2)[strong]
-        inner = segments.guess(cell[strong], guess)
-        found, lead = crossing(model.take(cell[strong]), guess, low[strong], high[strong], inner)
+        root = segments.guess(cell[strong], guess)
+        found, lead = crossing(model.take(cell[strong]), guess, low[strong], high[strong], root)
         t[strong] = np.where(lead > -1e-9, found, np.nan)
 
     crosses = np.flatnonzero(np.isfinite(t)) if t.size > 1 or np.isnan(t[0]) else 0  # scalars are faster
-    state = model.take(cell[crosses]).broken(t[crosses], segments.guess(cell[crosses], t[crosses]))
+    state = model.take(cell[crosses]).curve(t[crosses], segments.guess(cell[crosses], t[crosses]))
     alpha = np.full(t.size, math.inf)
     between = np.clip(state.alpha, start.alpha[crosses], foot.alpha[cell[crosses]])  # rounding keeps no order
     alpha[crosses] = np.where(attached[crosses], between, state.alpha)
-    first, winner = least_of_each(cell, start.alpha), least_of_each(cell, alpha)
+    earliest, winner = least_of_each(cell, start.alpha), least_of_each(cell, alpha)
     continuous = t[winner] == 0
     alpha_c = np.where(continuous, foot.alpha, alpha[winner])
     onset_slope = np.where(np.isfinite(foot.alpha), foot.alpha * foot.slope + 0.0, -math.inf)
-    alpha_s = np.minimum(start.alpha[first], alpha_c)
+    alpha_s = np.minimum(start.alpha[earliest], alpha_c)
     return Landmarks(
-        alpha_s, alpha_c, foot.alpha, np.tanh(t[winner]), continuous, onset_slope, low[first], t[winner]
+        alpha_s, alpha_c, foot.alpha, np.tanh(t[winner]), continuous, onset_slope, low[earliest], t[winner]
     )
 
 
@@ -76,14 +76,14 @@ def _lead(state: State, rival: State) -> Number:
 
 
 def crossing(
-    model: Model, t: Number, low: Number, high: Number, inner: Number, near: State | None = None
+    model: Model, t: Number, low: Number, high: Number, root: Number, near: State | None = None
 ) -> tuple[Number, Number]:
     """The t at which the curve's free energy falls below the symmetric state's, and its lead there."""
 
     def lead(t: Number) -> tuple[Number, Number, Number]:
-        nonlocal inner
-        state = model.broken(t, inner)
-        inner, rival = state.inner, model.symmetric(state.alpha, near)
+        nonlocal root
+        state = model.curve(t, root)
+        root, rival = state.root, model.symmetric(state.alpha, near)
         # At a stationary state d(βf)/dα is the energy, so the slope needs no further derivative.
         slope = (rival.entropy - state.entropy) * state.slope / (state.alpha * rival.energy)
         value = _lead(state, rival)
@@ -96,13 +96,13 @@ def crossing(
 def _equal_areas(segments: Segments, cell: Indices, t_s: Array) -> Array:
     """The crossing for a weak jump, which is lost in a difference of two free energies.
 
-    That difference is the integral of the gap in energy over α along the curve. Below 2 t_s the
-    integrand is a polynomial to rounding, so it is sampled once.
+    That difference is the integral of the gap in energy over α along the curve: equation (24) of
+    docs/equations.md. Below 2 t_s the integrand is a polynomial to rounding, so it is sampled once.
     """
     points, to_coefficients = chebyshev_rule(_DEGREE)
     cell, t = np.repeat(cell, points.size), np.outer(2 * t_s, points).ravel()
     batch = segments.model.take(cell)
-    state = batch.broken(t, segments.guess(cell, t))
+    state = batch.curve(t, segments.guess(cell, t))
     integrand = (batch.symmetric(state.alpha, state).energy - state.energy) * state.alpha * state.slope
     series = integrand.reshape(-1, points.size) @ to_coefficients
     integral = series @ _TO_INTEGRAL
@@ -120,22 +120,22 @@ def polish(rough: Landmarks, floats: Model, model: Model) -> Landmarks:
     number = model.xp.number
 
     def rough_state(t: float) -> State:
-        return floats.broken(np.array([t])).take(0)
+        return floats.curve(np.array([t])).take(0)
 
     foot_alpha, alpha_d, onset_slope = None, number(rough.alpha_d), number(rough.onset_slope)
     if math.isfinite(rough.onset_slope):
-        foot = model.broken(number(0), number(rough_state(0).inner))
+        foot = model.curve(number(0), number(rough_state(0).root))
         foot_alpha, onset_slope = foot.alpha, foot.alpha * foot.slope
         alpha_d = (
             foot.alpha if abs(alpha_d / foot.alpha - 1) < 1e-12 else model.plateau_end(foot.alpha, alpha_d)
         )
     alpha_s, alpha_c, jump = foot_alpha, foot_alpha, number(0)
     if rough.t_s:
-        alpha_s = turn(model, 1, number(rough.t_s), None, None, number(rough_state(rough.t_s).inner))[1].alpha
+        alpha_s = turn(model, 1, number(rough.t_s), None, None, number(rough_state(rough.t_s).root))[1].alpha
     if rough.t_c:
         state = rough_state(rough.t_c)
-        inner, rival = number(state.inner), floats.symmetric(np.array([state.alpha])).take(0)
-        t, _ = crossing(model, number(rough.t_c), None, None, inner, State(*map(number, rival)))
-        state = model.broken(t, inner)
+        root, rival = number(state.root), floats.symmetric(np.array([state.alpha])).take(0)
+        t, _ = crossing(model, number(rough.t_c), None, None, root, State(*map(number, rival)))
+        state = model.curve(t, root)
         alpha_c, jump = state.alpha, state.Delta
     return Landmarks(alpha_s, alpha_c, alpha_d, jump, rough.continuous, onset_slope)

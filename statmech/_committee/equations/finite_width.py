@@ -1,0 +1,123 @@
+"""The stationary states at 2 ≤ K < ∞. Numbers in brackets are those of docs/equations.md."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from statmech._committee.equations.ansatz import State, chord, entropy, error
+from statmech._committee.equations.model import Model, annealed_energy, specialization
+from statmech._core.checks import Array
+from statmech._numerics.arithmetic import Number
+
+
+class _Trial:
+    """The first form at a trial S: the residual F, its derivatives, and the state where F = 0."""
+
+    def __init__(self, model: Model, S: Number, Delta: Number, e: Number) -> None:
+        K, kernel = model.K, model.kernel
+        u, e_u, e_R, h = Delta + K * S, e - K * S, e - S, e * (1 + Delta)
+        dn_S, d2n_S, m, m_R, m_S = chord(kernel, S, Delta, e_R)
+        p = kernel.slope + dn_S + Delta * m / K  # (6)
+        rho = m * u / (K * p)  # (10)
+        D = K - 1 + rho
+        b = K * (e_R * (2 - e_R) - (K - 1) * S * S) / D
+        C = ((m * S - kernel.slope - dn_S) * h / p + K * S * (u + Delta)) / D  # (11)
+        dn_C, d2n_C = kernel.slopes(C, 1 - C)
+        self.F = u * dn_C - e_u * kernel.slope + S * m - dn_S  # (12)
+
+        self.model, self.S, self.Delta, self.u, self.C, self.b = model, S, Delta, u, C, b
+        self.e_u, self.e_R, self.h, self.p, self.rho, self.D = e_u, e_R, h, p, rho, D
+        self.m, self.m_R, self.m_S, self.dk_C, self.d2n_C = m, m_R, m_S, kernel.slope + dn_C, d2n_C
+
+        self.m_u = m_u = (m_R + m_S) / K  # (13)
+        self.F_u, self.C_u = self._derivatives(1, m_u, (d2n_S + Delta * m_u) / K)
+
+    def _derivatives(self, du: int, dm: Number, dp: Number) -> tuple[Number, Number]:
+        """dF and dC of (14): by u at fixed Δ (du = 1), or by Δ at fixed u (du = 0)."""
+        K, u, m, rho = self.model.K, self.u, self.m, self.rho
+        drho = ((u * dm + m * du) / K - rho * dp) / self.p
+        dC = (self.b * drho + (2 * u if du else -2 * rho * self.Delta)) / self.D
+        return du * (self.dk_C + m / K) + u * (self.d2n_C * dC + dm / K) - dp, dC
+
+    def state(self) -> tuple[State, Number]:
+        """The high-temperature state, and dε_g/dt along the curve."""
+        K, kernel, xp = self.model.K, self.model.kernel, self.model.xp
+        S, Delta, C, b, h, m, m_u = self.S, self.Delta, self.C, self.b, self.h, self.m, self.m_u
+        m_Delta = ((K - 1) * self.m_R - self.m_S) / K  # (13)
+        F_Delta, C_Delta = self._derivatives(0, m_Delta, (K - 1) / K * Delta * m_u)
+        du = -F_Delta / self.F_u  # from here on, d is the derivative in Δ along the curve
+        dC, dm = C_Delta + self.C_u * du, m_Delta + m_u * du
+        deps = (K - 1) * (self.dk_C * dC / 2 - Delta * m / K) - self.p * du  # (7)
+        a = self.rho * b
+        eps, s = error(kernel, K, self.e_R, S, C, a, self.e_u), entropy(xp, K, Delta, self.u, C, a, b)
+        alpha0, slope = 1 / (b * m), h * ((2 * Delta + dC) / b - dm / m)  # (15)
+        return State(alpha0, eps, eps, s, Delta, S, C, a, b, slope=slope, root=S), h * deps
+
+
+class FiniteWidth(Model):
+    """2 ≤ K < ∞ with k′(0) > 0. Each state takes one root: in S on the curve, and in u at Δ = 0."""
+
+    def curve(self, t: Number, root: Number = None) -> State:
+        """The first form: a root in S of F."""
+        K, xp = self.K, self.xp
+        Delta, e = specialization(xp, t)
+        h = e * (1 + Delta)
+        low, high = -Delta / K, h / (xp.sqrt(1 + (K - 1) * h) + Delta)  # u = 0, and b = 0 in (10)
+        if not self.kernel.regular:
+            low, high = self._last_sign_change(Delta, e, low, high)
+            root = (low + high) / 2
+        start = e / K if root is None else xp.where((root > low) & (root < high), root, e / K)
+
+        def residual(S: Number) -> tuple[Number, Number, _Trial]:
+            trial = _Trial(self, S, Delta, e)
+            return trial.F, K * trial.F_u, trial
+
+        _, trial = xp.root(residual, start, low, high, last_step=1e-8)
+        return self._annealed(*trial.state())
+
+    def _last_sign_change(self, Delta: Array, e: Array, low: Array, high: Array) -> tuple[Array, Array]:
+        """Of several roots, the curve takes the one with the largest u, which ends at R = 1."""
+        reach = np.minimum(high, 2 * e / self.K)
+        S = np.vstack([np.c_[1, 0.5, 0.1].T * low, np.linspace(0, 1, 25)[:-1, None] * reach, high])
+        F = _Trial(self, *(x.ravel() for x in np.broadcast_arrays(S[:-1], Delta, e))).F
+        negative = F.reshape(len(S) - 1, -1) < 0
+        last, column = len(negative) - 1 - negative[::-1].argmax(axis=0), np.arange(Delta.size)
+        return S[last, column].reshape(Delta.shape), S[last + 1, column].reshape(Delta.shape)
+
+    def symmetric(self, alpha: Number, near: State | None = None) -> State:
+        xp, beta, u_near = self.xp, self.beta, near and near.Delta + self.K * near.S
+        if not beta:
+            return self._symmetric(alpha, u_near)
+
+        # (5) has one root α₀: for K >= 2 and every regular kernel, α₀ ε_g rises along this state.
+        def excess(alpha0: Number) -> tuple[Number, None, State]:
+            state = self._symmetric(alpha0, u_near)
+            return alpha0 * (1 + 2 * beta * state.eps) / alpha - 1, None, state
+
+        start = alpha / (1 + 2 * beta * (near or self._symmetric(alpha, None)).eps)
+        _, state = xp.root(excess, start, 0 * alpha, alpha, last_step=1e-11, noise=4e-16)
+        return State._replace(state, alpha=alpha, energy=annealed_energy(xp, beta, state.eps))
+
+    def _symmetric(self, alpha: Number, u_near: Number) -> State:
+        """The second form, at high temperature: a root in u of G."""
+        K, kernel, xp = self.K, self.kernel, self.xp
+        alpha_K = alpha * K
+
+        def residual(u: Number) -> tuple[Number, Number, tuple[Number, ...]]:
+            dn_S, d2n_S = kernel.slopes(u / K, 1 - u / K)
+            a = u / (alpha_K * (kernel.slope + dn_S))  # (17)
+            C = (a - (1 - u) * (1 + u)) / (K - 1)
+            b = xp.where(C < 1, 1 - C, math.nan)
+            dn_C, d2n_C = kernel.slopes(C, b)
+            dC = (a / u - a * d2n_S / (K * (kernel.slope + dn_S)) + 2 * u) / (K - 1)
+            G = alpha_K * (u * dn_C - (1 - u) * kernel.slope - dn_S) + u / b  # (18)
+            G_u = alpha_K * (kernel.slope + dn_C + u * d2n_C * dC - d2n_S / K) + (1 + u * dC / b) / b
+            return G, G_u, (a, b, C, d2n_S)
+
+        linear = alpha_K * kernel.slope / (1 + alpha_K * kernel.slope)  # exact for a linear kernel as K → ∞
+        u, (a, b, C, d2n_S) = xp.root(residual, linear if u_near is None else u_near, 0 * alpha_K, xp.sqrt(K))
+        S = u / K
+        eps, s = error(kernel, K, 1 - S, S, C, a, 1 - u), entropy(xp, K, 0, u, C, a, b)
+        return State(alpha, eps, eps, s, 0.0, S, C, a, b, unstable=alpha * b * d2n_S > 1)  # (19)
