@@ -12,6 +12,7 @@ from fixedpoint._schemes.weights import weights
 from fixedpoint._signals.critical import CriticalPoint, critical_point
 from fixedpoint._signals.predictions import lyapunov_exponent, stationary_variance
 from fixedpoint._signals.propagate import Propagation, propagate
+from statmech._core.stored import publish as _publish
 
 __all__ = [
     "CriticalPoint",
@@ -32,3 +33,5 @@ __all__ = [
     "xi",
     "xi_derivative",
 ]
+
+_publish(__name__)

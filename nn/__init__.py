@@ -18,5 +18,8 @@ from nn._init.fixed_point import fixed_point_
 from nn._init.initialize import initialize
 from nn._init.mlp import mlp
 from nn._init.report import Report
+from statmech._core.stored import publish as _publish
 
 __all__ = ["Diagnosis", "Report", "diagnose", "fixed_point_", "initialize", "mlp"]
+
+_publish(__name__)

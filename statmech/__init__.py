@@ -1,5 +1,6 @@
 """Activations, their Gaussian kernels, and the statistical mechanics of soft committee machines."""
 
+from statmech._activations import from_function as _from_function  # noqa: F401 (for old pickles)
 from statmech._activations.base import Activation
 from statmech._activations.builtin import GELU, Erf, ErfGELU, LeakyReLU, ReLU, Softplus, Swish, Tanh
 from statmech._committee.machine import SoftCommittee, gelu_alpha_c
@@ -7,6 +8,7 @@ from statmech._committee.phases.result import PhaseDiagram
 from statmech._committee.phases.scan import phase_diagram
 from statmech._committee.results import LearningCurve, Transition
 from statmech._core.errors import ConvergenceError
+from statmech._core.stored import publish as _publish
 from statmech._teacher_student.error import error_from_overlaps
 
 __all__ = [
@@ -28,3 +30,5 @@ __all__ = [
     "gelu_alpha_c",
     "phase_diagram",
 ]
+
+_publish(__name__)

@@ -13,6 +13,7 @@ from nn.experiments._pinn.result import PDESolution
 from nn.experiments._pinn.solve import solve_pde
 from nn.experiments._sweep.result import Sweep
 from nn.experiments._sweep.sweep import sweep
+from statmech._core.stored import publish as _publish
 
 __all__ = [
     "PDE",
@@ -29,3 +30,5 @@ __all__ = [
     "solve_pde",
     "sweep",
 ]
+
+_publish(__name__)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from statmech._core.files import PathLike, csv_bytes, write_all
+from statmech._core.stored import restore
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -19,6 +20,10 @@ class Result:
             for value in field.values() if isinstance(field, dict) else [field]:
                 if isinstance(value, np.ndarray):
                     value.flags.writeable = False
+
+    def __setstate__(self, state: Any) -> None:
+        restore(self, state)
+        Result.__post_init__(self)
 
     def to_dict(self) -> dict[str, Any]:
         """The fields by name."""

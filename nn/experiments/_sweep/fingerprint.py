@@ -11,22 +11,23 @@ import sysconfig
 import types
 from collections.abc import Iterator
 from pathlib import PurePath
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 import torch
 
-_OWN_PACKAGES = ("statmech", "fixedpoint", "nn")
+from statmech._core import stored
+
 _LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "platstdlib"))
 
 
-def digest(value: object, *, strict: bool = True) -> str:
-    """A digest of the content of `value`.
-
-    An object that does not reveal its content, such as a lock, raises TypeError if `strict`, and otherwise
-    counts by its type.
-    """
-    return _Digester(strict).digest(value)
+def is_own_function(value: object) -> TypeGuard[types.FunctionType]:
+    """Whether `value` is a function of the three packages that its name alone identifies."""
+    return (
+        isinstance(value, types.FunctionType)
+        and stored.is_ours(value.__module__)
+        and "<" not in value.__qualname__
+    )
 
 
 def ingredients(run: Any) -> dict[str, Any]:
@@ -45,6 +46,8 @@ def _collect(run: Any, path: str, found: dict[str, Any], seen: dict[int, str]) -
         parts = {"function": run.func, "arguments": run.args, "keywords": run.keywords}
     elif isinstance(run, types.MethodType):
         parts = {"function": run.__func__, "self": run.__self__}
+    elif is_own_function(run):
+        parts = {"code": run}
     elif isinstance(run, types.FunctionType):
         parts = _function_parts(run)
     elif hasattr(run, "__wrapped__"):
@@ -102,7 +105,7 @@ def _is_library(module: str | None) -> bool:
     """Whether a module is installed code, which counts by name and is not looked into."""
     if not module or module in ("__main__", "__mp_main__"):
         return False
-    if module.partition(".")[0] in (*_OWN_PACKAGES, *sys.builtin_module_names):
+    if stored.is_ours(module) or module.partition(".")[0] in sys.builtin_module_names:
         return True
     file = getattr(sys.modules.get(module), "__file__", None) or ""
     return file.startswith(_LIBRARY_FOLDERS) or not {"site-packages", "dist-packages"}.isdisjoint(
@@ -143,7 +146,13 @@ def _names(code: types.CodeType) -> Iterator[str]:
             yield from _names(constant)
 
 
-class _Digester:
+class Digester:
+    """Digests of content. Our classes and functions count by name, and their attributes unless at a default.
+
+    An object that does not reveal its content, such as a lock, raises TypeError if `strict`, and otherwise
+    counts by its type.
+    """
+
     def __init__(self, strict: bool) -> None:
         self.strict = strict
         self.open: list[int] = []
@@ -162,6 +171,24 @@ class _Digester:
 
     def _all(self, values: Any) -> str:
         return " ".join(self.digest(value) for value in values)
+
+    def _name(self, value: Any) -> str:
+        return f"{value.__module__}.{value.__qualname__}"
+
+    def _own_function(self, value: types.FunctionType) -> str:
+        return self._name(value)
+
+    def _defaults(self, kind: type) -> dict[str, Any]:
+        """The values at which an attribute does not count, so that adding one changes no digest."""
+        return stored.defaults(kind)
+
+    def _state(self, kind: type, attributes: dict[str, Any]) -> dict[str, Any]:
+        defaults = self._defaults(kind)
+        return {
+            name: value
+            for name, value in _without_caches(kind, attributes).items()
+            if name not in defaults or self.digest(value) != type(self)(False).digest(defaults[name])
+        }
 
     def _content(self, value: Any) -> tuple[str, Any]:
         if isinstance(value, np.generic) and value.dtype.kind in "biufcU":
@@ -186,10 +213,12 @@ class _Digester:
             return kind, value.__name__
         if isinstance(value, type):
             return "class", self._class(value)
+        if is_own_function(value):
+            return "function", self._own_function(value)
         if _is_user_function(value) or (isinstance(value, types.FunctionType) and value.__closure__):
             return "function", self._function(value)
         if isinstance(value, types.FunctionType):
-            return "function", f"{value.__module__}.{value.__qualname__}"
+            return "function", self._name(value)
         return "object", self._object(value)
 
     def _function(self, value: Any) -> str:
@@ -209,7 +238,7 @@ class _Digester:
 
     def _class(self, value: type) -> str:
         if _is_library(value.__module__):
-            return f"{value.__module__}.{value.__qualname__}"
+            return self._name(value)
         members = {
             name: _unwrapped(member)
             for name, member in vars(value).items()
@@ -230,5 +259,5 @@ class _Digester:
             return f"{getattr(value, '__module__', '')}.{recipe}"
         parts = [list(part) if isinstance(part, Iterator) else part for part in recipe]
         if len(parts) > 2 and (parts[2] is None or type(parts[2]) is dict):
-            parts[2] = _without_caches(type(value), parts[2] or {})
+            parts[2] = self._state(type(value), parts[2] or {})
         return self._all([type(value), *parts])

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from nn.experiments._sweep import encoding, fingerprint
+from nn.experiments._sweep import encoding, fingerprint, format1
 
 FORMAT, VERSION = "statmech-nn sweep", 1
 
@@ -28,8 +28,7 @@ class Store:
         self.folder, self.run, self.settings = folder, run, settings
         self.keys = _keys(settings)
         self.digests = {
-            name: fingerprint.digest(value, strict=False)
-            for name, value in fingerprint.ingredients(run).items()
+            name: format1.digest(value, strict=False) for name, value in fingerprint.ingredients(run).items()
         }
         self.written_to: set[str] = set()
         if folder.exists() and not folder.is_dir():
@@ -45,7 +44,7 @@ class Store:
             # Entries of a dict may come and go. Any other new name comes with new code, or a new kind.
             shared = (saved.keys() & self.digests.keys()) - ignored | {"run"}
             changed = sorted(name for name in shared if saved.get(name) != self.digests[name])
-            if changed and not accept_changes:
+            if changed and not (accept_changes or format1.made_by(self.run, function)):
                 raise ValueError(
                     f"store must hold runs of this function, but {self._path(k)} was made by a different one "
                     f"({function['name']}, Python {function['python']}). They differ in "
@@ -87,7 +86,7 @@ class Store:
         for name, value in fingerprint.ingredients(self.run).items():
             if name in self.written_to or not isinstance(value, list | dict | set | int):
                 continue
-            if self.digests.get(name) != fingerprint.digest(value, strict=False):
+            if self.digests.get(name) != format1.digest(value, strict=False):
                 self.written_to.add(name)
         return {
             "name": getattr(self.run, "__qualname__", type(self.run).__name__),
@@ -124,7 +123,7 @@ def _keys(settings: Sequence[Mapping[str, Any]]) -> list[str]:
     positions: dict[str, int] = {}
     for k, setting in enumerate(settings):
         try:
-            key = fingerprint.digest(sorted(setting.items()))
+            key = format1.digest(sorted(setting.items()))
         except TypeError as error:
             raise TypeError(f"settings[{k}] must be recognizable in a store, but {error}") from None
         if positions.setdefault(key, k) != k:

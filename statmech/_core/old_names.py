@@ -1,0 +1,46 @@
+"""The names in pickles and sweep stores that are not public names. None says where anything lives today."""
+
+NAMES = {
+    "statmech._activation": "Activation Normalized",
+    "statmech._activations": "GELU Erf ErfGELU LeakyReLU ReLU Softplus Swish Tanh",
+    "statmech._committee": "SoftCommittee gelu_alpha_c",
+    "statmech._committee_results": "LearningCurve Transition",
+    "statmech._diagram": "PhaseDiagram",
+    "statmech._function": "FunctionActivation _on_arrays _on_scalars _on_tensors",
+    "statmech._overlaps": "error_from_overlaps",
+    "statmech._phase_diagram": "phase_diagram",
+    "statmech._quadrature": "UnresolvedError",
+    "statmech._result": "Result Table",
+    "statmech._roots": "ConvergenceError",
+    "fixedpoint._critical": "CriticalPoint critical_point",
+    "fixedpoint._gains": "gain_distribution sample_gains",
+    "fixedpoint._predictions": "lyapunov_exponent stationary_variance",
+    "fixedpoint._propagate": "Propagation propagate",
+    "fixedpoint._tanh_map": "FixedPoints fixed_points iterate",
+    "fixedpoint._trace": "GainTrace trace_gains",
+    "fixedpoint._weights": "weights",
+    "fixedpoint._xi": "gain_for xi xi_derivative",
+    "nn._diagnose": "diagnose",
+    "nn._diagnosis": "Diagnosis",
+    "nn._fixed_point": "fixed_point_",
+    "nn._initialize": "initialize",
+    "nn._mlp": "mlp",
+    "nn._report": "Report",
+    "nn.experiments._allen_cahn": "AllenCahn _initial",
+    "nn.experiments._burgers": "Burgers _initial",
+    "nn.experiments._committee": "Committee",
+    "nn.experiments._compare": "compare",
+    "nn.experiments._comparison": "Comparison",
+    "nn.experiments._datasets": "load_dataset",
+    "nn.experiments._pde": "PDE",
+    "nn.experiments._pde_solution": "PDESolution",
+    "nn.experiments._simulate": "simulate",
+    "nn.experiments._simulation": "Simulation",
+    "nn.experiments._solve_pde": "solve_pde",
+    "nn.experiments._sweep": "sweep",
+    "nn.experiments._sweep_result": "Sweep",
+}
+"""The module that version 0.1.0 stored each name under. A private name is still stored under it."""
+
+CACHES = {"statmech._numerical_kernel": "NumericalKernel"}
+"""Classes of which the pickles of version 0.1.0 hold cached instances. Those are dropped on loading."""
