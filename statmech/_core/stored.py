@@ -105,13 +105,11 @@ def _store_under(module: str, value: Any) -> None:
             name: ForwardRef(hint, module=home, is_class=True) if isinstance(hint, str) else hint
             for name, hint in hints.items()
         }
-    _leave_out_caches(value)
-    if not hasattr(value, "__setstate__"):
-        value.__setstate__ = restore
+    _keep_state(value)
 
 
-def _leave_out_caches(kind: Any) -> None:
-    """Keep our cached properties out of pickles, where they would pin the private classes that they hold."""
+def _keep_state(kind: Any) -> None:
+    """Pickle without our cached properties, which would pin private classes, and unpickle with `restore`."""
     whole_state = kind.__getstate__
 
     def __getstate__(self: object) -> Any:
@@ -122,3 +120,5 @@ def _leave_out_caches(kind: Any) -> None:
         return {k: v for k, v in state.items() if not isinstance(ours.get(k), cached_property)}
 
     kind.__getstate__ = __getstate__
+    if not hasattr(kind, "__setstate__"):
+        kind.__setstate__ = restore
