@@ -1,6 +1,5 @@
 """Activations, their Gaussian kernels, and the statistical mechanics of soft committee machines."""
 
-from statmech._activations import from_function as _from_function  # noqa: F401 (for old pickles)
 from statmech._activations.base import Activation
 from statmech._activations.builtin import GELU, Erf, ErfGELU, LeakyReLU, ReLU, Softplus, Swish, Tanh
 from statmech._committee.machine import SoftCommittee, gelu_alpha_c
