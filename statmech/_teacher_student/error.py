@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from statmech._activations.base import Activation, check_activation, correlation
 from statmech._core import checks
-from statmech._core.checks import Array, Indices
+from statmech._core.checks import Array
 from statmech._numerics.arithmetic import may_underflow
+from statmech._teacher_student.networks import check_overlaps, check_readout, check_realizable, symmetric
 
 MAX_UNITS = 5000
-_ROUNDING = 1e-5
-"""How far a correlation that was summed in float32 may be off."""
 
 
 @may_underflow
@@ -25,8 +22,10 @@ def error_from_overlaps(
     T: ArrayLike | None = None,
     student: Activation,
     teacher: Activation | None = None,
+    readout: ArrayLike | None = None,
+    teacher_readout: ArrayLike | None = None,
 ) -> float:
-    """The generalization error of any student against any teacher.
+    r"""The generalization error of any student against any teacher.
 
     Parameters
     ----------
@@ -38,12 +37,15 @@ def error_from_overlaps(
         The teacher's overlaps; orthonormal by default. K and M are at most 5000.
     student, teacher : Activation
         By default the teacher has the student's activation.
+    readout, teacher_readout : float or array_like, optional
+        The weights $v_i$ and $u_m$ of the hidden units; by default $1/\sqrt{K}$ and $1/\sqrt{M}$.
 
     Returns
     -------
     float
-        ½ E[(σ − τ)²], with σ = Σ g(xᵢ)/√K and τ = Σ g*(yₘ)/√M. It is a difference of kernels, so its
-        error is absolute: about 1e-15 (K + M) for closed forms, and 1e-12 (K + M) for others.
+        $\frac12 E[(\sigma - \tau)^2]$, with $\sigma = \sum v_i g(x_i)$ and $\tau = \sum u_m g^*(y_m)$. It is
+        a difference of kernels, so its error is absolute: at the default readouts, about 1e-15 (K + M) for
+        closed forms and 1e-12 (K + M) for others.
 
     Raises
     ------
@@ -63,40 +65,29 @@ def error_from_overlaps(
     if R.ndim != 2 or not all(1 <= size <= MAX_UNITS for size in R.shape):
         raise ValueError(f"R must be a K x M matrix with K and M from 1 to {MAX_UNITS}, got shape {R.shape}")
     K, M = R.shape
-    Q, T = _gram("Q", Q, K), _gram("T", np.eye(M) if T is None else T, M)
-    joint = np.block([[Q, R], [R.T, T]])
-    _check_realizable("Q, R and T together", joint)
-
-    variance = np.diag(joint)
-    rho = correlation(joint, *np.broadcast_arrays(variance[:, None], variance))
-    ours, theirs = np.arange(K), K + np.arange(M)
-
-    def total(g: Activation, rows: Indices, other: Activation, columns: Indices) -> float:
-        i, j = np.broadcast_arrays(rows[:, None], columns)
-        return float(g._pair_mean(other, rho[i, j], variance[i], variance[j]).sum())
-
-    squares = total(student, ours, student, ours) / K + total(teacher, theirs, teacher, theirs) / M
-    return max(squares / 2 - total(student, ours, teacher, theirs) / math.sqrt(K * M), 0.0)
+    v = check_readout("readout", readout, "K", K)
+    u = check_readout("teacher_readout", teacher_readout, "M", M)
+    Q, T = _square("Q", Q, K), symmetric("T", _square("T", np.eye(M) if T is None else T, M))
+    check_realizable("T", T)
+    return float(error(student, teacher, v, u, *check_overlaps(Q, R, T, K), T))
 
 
-def _gram(name: str, matrix: ArrayLike, size: int) -> Array:
+def _square(name: str, matrix: ArrayLike, size: int) -> Array:
     matrix = checks.array(name, matrix, max_size=MAX_UNITS**2)
     if matrix.shape != (size, size):
         raise ValueError(f"{name} must have shape {(size, size)} to match R, got {matrix.shape}")
-    norms = np.sqrt(checks.array(f"the diagonal of {name}", np.diag(matrix), checks.NON_NEGATIVE))
-    if np.any(np.abs(matrix - matrix.T) > _ROUNDING * np.outer(norms, norms)):
-        raise ValueError(f"{name} must be symmetric")
-    matrix = (matrix + matrix.T) / 2
-    _check_realizable(name, matrix)
     return matrix
 
 
-def _check_realizable(name: str, matrix: Array) -> None:
-    """Overlaps of vectors are positive semidefinite. At unit norms, no long vector hides a fault."""
-    norms = np.sqrt(np.diag(matrix))
-    bound = np.outer(norms, norms)
-    if np.all(np.abs(matrix) <= bound * (1 + _ROUNDING)):
-        eigenvalues = np.linalg.eigvalsh(matrix / np.where(bound > 0, bound, 1))
-        if eigenvalues[0] >= -_ROUNDING * math.sqrt(len(matrix)):
-            return
-    raise ValueError(f"{name} must be positive semidefinite: no vectors have these overlaps")
+def error(
+    student: Activation, teacher: Activation, v: Array, u: Array, Q: Array, R: Array, T: Array
+) -> Array:
+    """ε_g at checked overlaps. Q and R share any leading axes."""
+    q, t = np.diagonal(Q, axis1=-2, axis2=-1), np.diag(T)
+
+    def means(g: Activation, other: Activation, c: Array, q1: Array, q2: Array) -> Array:
+        c, q1, q2 = np.broadcast_arrays(c, q1[..., :, None], q2[..., None, :])
+        return g._pair_mean(other, correlation(c, q1, q2), q1, q2)
+
+    squares = v @ means(student, student, Q, q, q) @ v + u @ means(teacher, teacher, T, t, t) @ u
+    return np.asarray(np.maximum(squares / 2 - v @ means(student, teacher, R, q, t) @ u, 0.0))
