@@ -1,7 +1,19 @@
 """Activations, their Gaussian kernels, and the statistical mechanics of soft committee machines."""
 
 from statmech._activations.base import Activation
-from statmech._activations.builtin import GELU, Erf, ErfGELU, LeakyReLU, ReLU, Softplus, Swish, Tanh
+from statmech._activations.builtin import (
+    ELU,
+    GELU,
+    Erf,
+    ErfGELU,
+    LeakyReLU,
+    Mish,
+    ReLU,
+    Sigmoid,
+    Softplus,
+    Swish,
+    Tanh,
+)
 from statmech._committee.machine import SoftCommittee, gelu_alpha_c
 from statmech._committee.phases.result import PhaseDiagram
 from statmech._committee.phases.scan import phase_diagram
@@ -11,6 +23,7 @@ from statmech._core.stored import publish as _publish
 from statmech._teacher_student.error import error_from_overlaps
 
 __all__ = [
+    "ELU",
     "GELU",
     "Activation",
     "ConvergenceError",
@@ -18,8 +31,10 @@ __all__ = [
     "ErfGELU",
     "LeakyReLU",
     "LearningCurve",
+    "Mish",
     "PhaseDiagram",
     "ReLU",
+    "Sigmoid",
     "SoftCommittee",
     "Softplus",
     "Swish",

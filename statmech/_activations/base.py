@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import numbers
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -15,7 +16,7 @@ from numpy.polynomial import polynomial
 from numpy.typing import ArrayLike
 
 from statmech._activations import from_function
-from statmech._core import checks
+from statmech._core import checks, display
 from statmech._core.checks import Array
 from statmech._gaussian.kernel import Kernel
 from statmech._gaussian.numerical_kernel import NumericalKernel
@@ -25,12 +26,16 @@ from statmech._numerics.quadrature import SERIES_REACH, SERIES_TERMS, Function, 
 
 
 class Terms(NamedTuple):
-    """g(x) = gelu · x Φ(γx) + erf · erf(γx/√2) + linear · x. An infinite γ makes the first term a ReLU."""
+    """g(x) = gelu · x Φ(γx) + erf · erf(γx/√2) + linear · x + constant. At γ = ∞ the first is a ReLU."""
 
     gamma: float
     gelu: float
     erf: float
     linear: float
+    constant: float = 0.0
+
+
+FACTOR: checks.Rule = ("between 1e-30 and 1e30 in magnitude", lambda a: (abs(a) >= 1e-30) & (abs(a) <= 1e30))
 
 
 class Activation(ABC):
@@ -38,12 +43,15 @@ class Activation(ABC):
 
     Use one of the built-in activations, or `Activation.from_function` for any other. A subclass that only
     overrides `__call__` or `derivative` is refused, because the averages would not follow it.
+
+    ``2 * g``, ``g / 2`` and ``-g`` are activations too, and keep a closed form closed.
     """
 
     _kinks: tuple[float, ...] = ()
     _parity = 0
-    """1 if g is even up to a linear term, −1 if it is odd, 0 if neither is known."""
+    """1 if g is even up to a linear term, −1 if it is odd up to a constant, 0 if neither is known."""
     _has_jump = False
+    __array_ufunc__ = None  # so that a NumPy number times g comes to __rmul__
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         if (
@@ -73,7 +81,8 @@ class Activation(ABC):
         ----------
         f : callable
             A NumPy function, a scalar one such as `math.tanh`, or a torch function or module. It must
-            compute in double precision, and have a finite, nonzero variance under Gaussian inputs.
+            compute in double precision, and have a finite, nonzero variance under Gaussian inputs. If its
+            values change later, as those of a lambda over a loop variable do, evaluating it raises.
         kinks : array_like
             Where f or one of its derivatives jumps. One that is left out and matters draws a warning.
         name : str, optional
@@ -102,6 +111,11 @@ class Activation(ABC):
     def closed_form(self) -> Terms | None:
         """The terms of g if its averages are closed, as those of GELU, erf and ReLU are; else None."""
         return None
+
+    @property
+    def label(self) -> str:
+        """What a legend calls g, in matplotlib's notation for mathematics."""
+        return display.literal(repr(self))
 
     @may_underflow
     def __call__(self, x: ArrayLike) -> Any:
@@ -140,7 +154,8 @@ class Activation(ABC):
         """
         h = quadrature.hermite(self._unit_mesh, checks.integer("n", n, 0, 10_000))
         if self._parity:
-            h[3 if self._parity > 0 else 0 :: 2] = 0
+            h[3 if self._parity > 0 else 2 :: 2] = 0
+        h[:1] = self._mean(1.0)
         return h
 
     @may_underflow
@@ -167,6 +182,46 @@ class Activation(ABC):
         """
         return Normalized(self)
 
+    def centered(self) -> Activation:
+        """g less its mean under standard normal inputs.
+
+        A mean is not learned, so a student and a teacher of different means have a floor under their error.
+
+        Examples
+        --------
+        >>> import statmech as sm
+        >>> g = 2 * sm.ReLU().centered()
+        >>> print(g, f"{g(0):.6f}")
+        2 * ReLU().centered() -0.797885
+        """
+        return Scaled(self, 1.0, True) if self._mean(1.0) else self
+
+    def __mul__(self, factor: float) -> Activation:
+        if not isinstance(factor, numbers.Real) and not hasattr(factor, "ndim"):
+            return NotImplemented
+        return self._times(checks.scalar("the factor on an activation", factor, FACTOR))
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: float) -> Activation:
+        return self._times(1 / checks.scalar("the divisor of an activation", divisor, FACTOR))
+
+    def __neg__(self) -> Activation:
+        return self._times(-1.0)
+
+    def _times(self, factor: float) -> Activation:
+        return self if factor == 1 else Scaled(self, factor, False)
+
+    def _mean(self, q: float) -> float:
+        """E[g(x)] at variance q."""
+        if terms := self.closed_form:
+            slope = 1 / math.hypot(1, 1 / (terms.gamma * math.sqrt(q))) if q else 0
+            return terms.gelu * slope * math.sqrt(q / (2 * math.pi)) + terms.constant
+        if self._parity < 0:
+            return float(self._value(np.zeros(1))[0])
+        mesh = self._mesh(q)
+        return quadrature.mean(mesh, mesh.f)
+
     def _mesh(self, q: float) -> Mesh:
         """g(√q z) as a function of a standard normal z."""
         return self._unit_mesh if q == 1 else self._fit_mesh(math.sqrt(q))
@@ -179,10 +234,6 @@ class Activation(ABC):
     @cached_property
     def _unit_mesh(self) -> Mesh:
         return self._fit_mesh(1.0)
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Pickle without the mesh, which holds a closure."""
-        return {key: value for key, value in vars(self).items() if key != "_unit_mesh"}
 
     @cached_property
     @may_underflow
@@ -203,6 +254,8 @@ class Activation(ABC):
 
     def _pair_mean(self, other: Activation, rho: Array, q1: Array, q2: Array) -> Array:
         """E[g(x) other(y)] at correlation rho, for arrays of one shape."""
+        if isinstance(other, Affine):
+            return other._pair_mean(self, rho, q2, q1)
         if other == self and np.all(q1 == 1) and np.all(q2 == 1):
             kernel = self._numerical_kernel
             return kernel.offset + kernel.slope * rho + kernel.n(rho)
@@ -240,46 +293,105 @@ def check_activation(name: str, g: object) -> Activation:
     return g
 
 
-@dataclass(frozen=True, repr=False)
-class Normalized(Activation):
-    """An activation scaled to unit output variance."""
+class Affine(Activation):
+    """amplitude · base(x) + shift, whose averages are those of its base."""
 
     base: Activation
 
     def __post_init__(self) -> None:
         vars(self).update(_kinks=self.base._kinks, _parity=self.base._parity, _has_jump=self.base._has_jump)
 
-    @cached_property
+    @property
+    @abstractmethod
     def amplitude(self) -> float:
         """The factor on the base activation."""
-        return 1 / math.sqrt(self.base._kernel().variance)
+
+    @property
+    def shift(self) -> float:
+        """The constant that is added after scaling."""
+        return 0.0
 
     @property
     def closed_form(self) -> Terms | None:
         if terms := self.base.closed_form:
-            return Terms(terms.gamma, *(self.amplitude * weight for weight in terms[1:]))
+            gelu, erf, linear, constant = (self.amplitude * weight for weight in terms[1:])
+            return Terms(terms.gamma, gelu, erf, linear, constant + self.shift)
         return None
 
-    def __repr__(self) -> str:
-        return f"{self.base!r}.normalized()"
-
     def _value(self, x: Array) -> Array:
-        return np.asarray(self.amplitude * self.base._value(x))
+        return np.asarray(self.amplitude * self.base._value(x) + self.shift)
 
     def _derivative(self, x: Array) -> Array:
         return np.asarray(self.amplitude * self.base._derivative(x))
 
-    def _kernel(self, xp: Floats = FLOATS) -> Kernel:
-        kernel = self.base._kernel(xp)
-        return kernel.times(1 / kernel.variance)
+    def _mean(self, q: float) -> float:
+        return self.amplitude * self.base._mean(q) + self.shift
 
     def _check_solvable(self) -> None:
         self.base._check_solvable()
 
     def _pair_mean(self, other: Activation, rho: Array, q1: Array, q2: Array) -> Array:
-        if isinstance(other, Normalized):
-            return self.amplitude * other.amplitude * self.base._pair_mean(other.base, rho, q1, q2)
-        return self.amplitude * self.base._pair_mean(other, rho, q1, q2)
+        result = self.amplitude * self.base._pair_mean(other, rho, q1, q2)
+        return result + self.shift * np.vectorize(cache(other._mean), [float])(q2) if self.shift else result
+
+
+@dataclass(frozen=True, repr=False)
+class Normalized(Affine):
+    """An activation scaled to unit output variance."""
+
+    base: Activation
+
+    @cached_property
+    def amplitude(self) -> float:
+        return 1 / math.sqrt(self.base._kernel().variance)
+
+    def __repr__(self) -> str:
+        base = f"({self.base!r})" if isinstance(self.base, Scaled) and self.base.factor != 1 else self.base
+        return f"{base}.normalized()"
+
+    @property
+    def label(self) -> str:
+        return f"normalized {self.base.label}"
+
+    def _kernel(self, xp: Floats = FLOATS) -> Kernel:
+        kernel = self.base._kernel(xp)
+        return kernel.times(1 / kernel.variance)
+
+
+@dataclass(frozen=True, repr=False)
+class Scaled(Affine):
+    """``factor * base``, or ``factor * base.centered()``."""
+
+    base: Activation
+    factor: float
+    is_centered: bool
+
+    @property
+    def amplitude(self) -> float:
+        return self.factor
+
+    @cached_property
+    def shift(self) -> float:
+        return -self.factor * self.base._mean(1.0) if self.is_centered else 0.0
+
+    def __repr__(self) -> str:
+        factor = "" if self.factor == 1 else f"{repr(self.factor).removesuffix('.0')} * "
+        return f"{factor}{self.base!r}{'.centered()' * self.is_centered}"
+
+    @property
+    def label(self) -> str:
+        factor = "" if self.factor == 1 else rf"${display.tex(self.factor)}\,\times$ "
+        return f"{factor}{'centered ' * self.is_centered}{self.base.label}"
+
+    def centered(self) -> Activation:
+        return Scaled(self.base, self.factor, True) if self._mean(1.0) else self
+
+    def _times(self, factor: float) -> Activation:
+        factor = checks.scalar("the factor on an activation", factor * self.factor, FACTOR)
+        return Scaled(self.base, factor, True) if self.is_centered else self.base._times(factor)
+
+    def _kernel(self, xp: Floats = FLOATS) -> Kernel:
+        return self.base._kernel(xp).times(xp.number(self.factor) ** 2)
 
 
 class FunctionActivation(Activation):
@@ -297,6 +409,7 @@ class FunctionActivation(Activation):
         self.error = kernel.error
         """The estimated relative error of the kernel."""
         self._kinks += tuple(mesh.found.tolist())
+        self._samples = from_function.sample(self._f, self._kinks)
         self._has_jump = from_function.has_jump(self._value, mesh.edges, kernel.variance)
         for message in from_function.doubts(mesh.found, self.error):
             warnings.warn(message, stacklevel=3)
@@ -304,8 +417,23 @@ class FunctionActivation(Activation):
     def __repr__(self) -> str:
         return self._name
 
+    @property
+    def label(self) -> str:
+        return from_function.label(self._name)
+
+    @cached_property
+    def _samples(self) -> tuple[Array, Array]:
+        return from_function.sample(self._f, self._kinks)
+
     def _value(self, x: Array) -> Array:
+        from_function.check_unchanged(self._f, *self._samples, self._name)
         return from_function.evaluate(self._f, x)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy works out its kernel anew, so it too must not be made of a function that has changed."""
+        if "_samples" in vars(self):
+            from_function.check_unchanged(self._f, *self._samples, self._name)
+        return vars(self)
 
     @cached_property
     def _slope_panels(self) -> tuple[Array, Array, Array]:

@@ -11,13 +11,26 @@ import numpy as np
 from scipy import special
 
 from statmech._activations.base import Activation, Terms
-from statmech._core import checks
+from statmech._core import checks, display
 from statmech._core.checks import Array
 from statmech._gaussian.kernel import ArcsineKernel, Kernel
 from statmech._numerics.arithmetic import FLOATS, Floats, Number
 from statmech._numerics.quadrature import density
 
-PARAMETERS = {"gamma": checks.POSITIVE, "delta": checks.between(0, 1), "negative_slope": checks.FINITE}
+PARAMETERS = {
+    "gamma": checks.POSITIVE,
+    "delta": checks.between(0, 1),
+    "negative_slope": checks.FINITE,
+    "alpha": checks.FINITE,
+}
+_SYMBOLS = {"gamma": r"\gamma", "delta": r"\delta", "negative_slope": r"\mathrm{slope}", "alpha": "a"}
+_IN_PROSE = {
+    "Erf": "erf",
+    "Tanh": "tanh",
+    "Softplus": "softplus",
+    "Sigmoid": "sigmoid",
+    "LeakyReLU": "leaky ReLU",
+}
 SOLVABLE_GAMMA: checks.Rule = (
     "in [0.01, 1e5] for learning curves to keep their digits",
     lambda gamma: (gamma >= 0.01) & (gamma <= 1e5),
@@ -34,6 +47,13 @@ class BuiltIn(Activation):
                 field.name, getattr(self, field.name), PARAMETERS[field.name]
             )
 
+    @property
+    def label(self) -> str:
+        name = _IN_PROSE.get(type(self).__name__, type(self).__name__)
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        shown = [f"${_SYMBOLS[key]} = {display.tex(value)}$" for key, value in values.items() if value != 1]
+        return f"{name} ({', '.join(shown)})" if shown else name
+
     def _check_solvable(self) -> None:
         checks.scalar("gamma", getattr(self, "gamma", 1.0), SOLVABLE_GAMMA)
 
@@ -41,6 +61,10 @@ class BuiltIn(Activation):
 def _gated(x: Array, gate: Array) -> Array:
     """x · gate, where a closed gate beats an infinite x."""
     return np.asarray(np.where(gate == 0, 0, x) * gate)
+
+
+def _softplus(x: Array) -> Array:
+    return np.asarray(np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))))
 
 
 def _step(x: Array, gamma: float) -> Array:
@@ -204,7 +228,47 @@ class Softplus(BuiltIn):
     _parity = 1
 
     def _value(self, x: Array) -> Array:
-        return np.asarray(np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))))
+        return _softplus(x)
 
     def _derivative(self, x: Array) -> Array:
         return np.asarray(special.expit(x))
+
+
+@dataclass(frozen=True)
+class Sigmoid(BuiltIn):
+    """The logistic function 1/(1 + exp(−x)). Its kernel is numerical."""
+
+    _parity = -1
+
+    def _value(self, x: Array) -> Array:
+        return np.asarray(special.expit(x))
+
+    def _derivative(self, x: Array) -> Array:
+        return np.asarray(special.expit(x) * special.expit(-x))
+
+
+@dataclass(frozen=True)
+class Mish(BuiltIn):
+    """x tanh(ln(1 + exp x)). Its kernel is numerical."""
+
+    def _value(self, x: Array) -> Array:
+        return _gated(x, np.tanh(_softplus(x)))
+
+    def _derivative(self, x: Array) -> Array:
+        z = _softplus(x)
+        gate_slope = 4 * special.expit(2 * z) * special.expit(-2 * z) * special.expit(x)
+        return np.asarray(np.tanh(z) + _gated(x, gate_slope))
+
+
+@dataclass(frozen=True)
+class ELU(BuiltIn):
+    """x for x > 0, and `alpha` · (exp x − 1) otherwise. Its kernel is numerical."""
+
+    alpha: float = 1.0
+    _kinks = (0.0,)
+
+    def _value(self, x: Array) -> Array:
+        return np.asarray(np.maximum(x, 0) + self.alpha * np.expm1(np.minimum(x, 0)))
+
+    def _derivative(self, x: Array) -> Array:
+        return np.asarray(np.where(x > 0, 1, self.alpha * np.exp(np.minimum(x, 0))))

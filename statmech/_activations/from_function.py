@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import copy
 import math
+import re
 import sys
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.polynomial import chebyshev
 
+from statmech._core import display
 from statmech._core.checks import Array
 from statmech._numerics.quadrature import Function, chebyshev_rule, inside
 
 _PROBE = np.array([-2.3, -0.7, 0.4, 1.1, 3.2])
+_SAMPLES = np.sinh(np.linspace(-3.3, 3.4, 24))
 
 
 def _on_arrays(f: Callable[[Any], Any], x: Array) -> Any:
@@ -25,7 +27,7 @@ def _on_arrays(f: Callable[[Any], Any], x: Array) -> Any:
 
 def _on_tensors(f: Callable[[Any], Any], x: Array) -> Any:
     torch = sys.modules["torch"]  # whoever has a torch function has imported it
-    with torch.no_grad():
+    with torch.no_grad(), torch.device("cpu"):
         return f(torch.tensor(x)).numpy()
 
 
@@ -53,7 +55,7 @@ def vectorize(f: Callable[[Any], Any]) -> Function:
     failure = None
     for way in ways:
         try:
-            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            with np.errstate(all="ignore"):
                 together = np.asarray(way(f, _PROBE))
                 apart = np.concatenate([way(f, _PROBE[:2]), way(f, _PROBE[2:])])
         except Exception as error:  # any failure only means that f wants another kind of argument
@@ -71,6 +73,31 @@ def evaluate(f: Function, x: Array) -> Array:
     """The result of `vectorize`, on an array of any shape."""
     with np.errstate(all="ignore"):  # np.where(x > 0, x, np.expm1(x)) overflows harmlessly
         return np.asarray(f(x.ravel()), dtype=float).reshape(x.shape)
+
+
+def sample(f: Function, kinks: Sequence[float]) -> tuple[Array, Array]:
+    """Points at which a change of f would show, on both sides of each kink too, and its values there."""
+    x = np.concatenate([_SAMPLES, np.add.outer(kinks, [-1e-7, 1e-7]).ravel()])
+    return x, evaluate(f, x).copy()
+
+
+def check_unchanged(f: Function, x: Array, values: Array, name: str) -> None:
+    """Refuse a function that no longer has the values from which its kernel was worked out."""
+    now = evaluate(f, x)
+    if now.tobytes() != values.tobytes() and not np.allclose(now, values, 1e-13, 0, equal_nan=True):
+        raise RuntimeError(
+            f"the function of {name} has changed since from_function took it. Make a new activation; "
+            "in a loop, bind the loop's variable, as in lambda x, a=a: np.tanh(a * x)"
+        )
+
+
+def label(name: str) -> str:
+    """For a legend: the name that the user gave, or that of the function, or else just g."""
+    if unnamed := re.fullmatch(r"from_function\(_*(.*?)(?:\(\))?\)", name, re.DOTALL):
+        name = unnamed[1]
+        if "<" in name or len(name) > 40:
+            return "$g$"
+    return display.literal(name)
 
 
 def check_defined(g: Function) -> None:

@@ -24,6 +24,19 @@ def table(columns: Mapping[str, Any], *, max_rows: int | None = 12, digits: int 
     return "\n".join("  ".join(row) for row in zip(*cells, strict=True))
 
 
+def literal(text: str) -> str:
+    """A user's text for a label, where matplotlib would take dollar signs for mathematics."""
+    return text.replace("$", r"\$")
+
+
+def tex(number: float, digits: int = 4) -> str:
+    """A number for use between dollar signs."""
+    mantissa, _, exponent = f"{number:.{digits}g}".replace("inf", r"\infty").partition("e")
+    if not exponent:
+        return mantissa
+    return ("" if mantissa == "1" else rf"{mantissa} \times ") + f"10^{{{int(exponent)}}}"
+
+
 def axes(ax: Axes | None, xlabel: str, ylabel: str) -> Axes:
     """Label `ax`, or the axes of a new figure. matplotlib loads here, on first use."""
     if ax is None:

@@ -12,6 +12,7 @@ NAMES = {
     "statmech._quadrature": "UnresolvedError",
     "statmech._result": "Result Table",
     "statmech._roots": "ConvergenceError",
+    "statmech._stored": "Scaled",
     "fixedpoint._critical": "CriticalPoint critical_point",
     "fixedpoint._gains": "gain_distribution sample_gains",
     "fixedpoint._predictions": "lyapunov_exponent stationary_variance",

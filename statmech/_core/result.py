@@ -3,12 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from statmech._core.files import PathLike, csv_bytes, write_all
 from statmech._core.stored import restore
+
+if TYPE_CHECKING:
+    import pandas
+    import xarray
+
+Layout = dict[str, tuple[tuple[str, ...], Any]]
+"""Each quantity's dimensions and values. One whose only dimension is its own name is a coordinate."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -28,6 +35,44 @@ class Result:
     def to_dict(self) -> dict[str, Any]:
         """The fields by name."""
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def to_frame(self) -> pandas.DataFrame:
+        """The result as a pandas table, with a row for each point. This needs pandas.
+
+        A matrix over units gets a column for each entry, such as ``R[0,1]``.
+        """
+        import pandas
+
+        return pandas.DataFrame(columns(self._layout()))
+
+    def to_xarray(self) -> xarray.Dataset:
+        """The result with its axes named. This needs xarray."""
+        import xarray
+
+        return xarray.Dataset(self._layout())
+
+    def _layout(self) -> Layout:
+        """By default `to_dict` is single values and columns, and the first column names the rows."""
+        values = self.to_dict()
+        rows = next((name for name, value in values.items() if np.ndim(value)), "")
+        return {
+            name: ((rows,), np.ravel(value)) if np.ndim(value) else ((), value)
+            for name, value in values.items()
+        }
+
+
+def columns(layout: Layout) -> dict[str, Any]:
+    """Columns of one length. Dimensions with a coordinate run down the rows, and the others across."""
+    rows = {name: len(values) for name, (dims, values) in layout.items() if dims == (name,)}
+    result = {}
+    for name, (dims, values) in layout.items():
+        down, across = [dim for dim in rows if dim in dims], [dim for dim in dims if dim not in rows]
+        values = np.transpose(values, [dims.index(dim) for dim in across + down])
+        shape = [size if dim in dims else 1 for dim, size in rows.items()]
+        for index in np.ndindex(values.shape[: len(across)]):
+            heading = f"{name}[{','.join(map(str, index))}]" if index else name
+            result[heading] = np.broadcast_to(values[*index, ...].reshape(shape), [*rows.values()]).ravel()
+    return result
 
 
 class Table(Result):

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from statmech import Activation, Softplus, Swish, Tanh
-from statmech._activations.base import Normalized
+from statmech import ELU, Activation, Mish, Sigmoid, Softplus, Swish, Tanh
+from statmech._activations.base import Affine
 from statmech._core.checks import Array
 
 
@@ -19,8 +19,14 @@ def activate(g: Activation, x: Tensor) -> Tensor:
     if terms := g.closed_form:
         return _closed_form(x, *terms)
     match g:
-        case Normalized():
-            return g.amplitude * activate(g.base, x)
+        case Affine():
+            return g.amplitude * activate(g.base, x) + g.shift
+        case Sigmoid():
+            return torch.sigmoid(x)
+        case Mish():
+            return functional.mish(x)
+        case ELU():
+            return functional.elu(x, g.alpha)
         case Tanh():
             return torch.tanh(x)
         case Swish():
@@ -30,17 +36,18 @@ def activate(g: Activation, x: Tensor) -> Tensor:
     return _Value.apply(x, g)
 
 
-def _closed_form(x: Tensor, gamma: float, gelu: float, erf: float, linear: float) -> Tensor:
+def _closed_form(x: Tensor, gamma: float, gelu: float, erf: float, linear: float, constant: float) -> Tensor:
     terms = [linear * x] if linear else []
     if gelu:
         terms.append(gelu * (torch.relu(x) if gamma == math.inf else x * torch.special.ndtr(gamma * x)))
     if erf:
         terms.append(erf * torch.erf(gamma / math.sqrt(2) * x))
-    return sum(terms[1:], terms[0])
+    value = sum(terms[1:], terms[0])
+    return value + constant if constant else value
 
 
 def _to_numpy(x: Tensor) -> Array:
-    return x.detach().to("cpu", torch.float64).numpy()
+    return x.detach().cpu().double().numpy()  # in this order, since MPS has no float64
 
 
 class _Value(torch.autograd.Function):

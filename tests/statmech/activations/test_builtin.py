@@ -23,6 +23,13 @@ DEFINITIONS = {
     sm.Tanh(): mpmath.tanh,
     sm.Swish(3): lambda x: x / (1 + mpmath.exp(-3 * x)),
     sm.Softplus(): lambda x: mpmath.log(1 + mpmath.exp(x)),
+    sm.Sigmoid(): lambda x: 1 / (1 + mpmath.exp(-x)),
+    sm.Mish(): lambda x: x * mpmath.tanh(mpmath.log(1 + mpmath.exp(x))),
+    sm.ELU(): lambda x: x if x > 0 else mpmath.exp(x) - 1,
+    sm.ELU(0.5): lambda x: x if x > 0 else (mpmath.exp(x) - 1) / 2,
+    -2 * sm.GELU(): lambda x: -2 * x * mpmath.ncdf(x),
+    3 * sm.ReLU().centered(): lambda x: 3 * (max(x, 0) - 1 / mpmath.sqrt(2 * mpmath.pi)),
+    (sm.Sigmoid() / 2).centered(): lambda x: mpmath.tanh(mpmath.mpf(x) / 2) / 4,
 }
 each_activation = pytest.mark.parametrize("g", DEFINITIONS, ids=repr)
 

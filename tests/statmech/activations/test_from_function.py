@@ -1,5 +1,6 @@
 """The numerical kernel, and activations about which the solver can assume nothing."""
 
+import copy
 import functools
 import math
 import subprocess
@@ -174,3 +175,38 @@ def test_an_undeclared_kink_is_reported():
 def test_refusals_give_the_reason(f, error, words):
     with pytest.raises(error, match=words):
         from_function(f)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda g: g(0.3),
+        lambda g: g.derivative(0.3),
+        lambda g: g.hermite(3),
+        lambda g: g.kernel(0.5, q1=2),
+        lambda g: (2 * g)(0.3),
+        copy.deepcopy,
+    ],
+)
+def test_a_function_that_has_changed_is_refused(use):
+    setting = {"a": 1}
+    g = sm.Activation.from_function(lambda x: np.tanh(setting["a"] * x))
+    setting["a"] = 1 + 1e-9
+    with pytest.raises(RuntimeError, match="has changed since from_function took it"):
+        use(g)
+    assert g.kernel(0.5) == pytest.approx(sm.Tanh().kernel(0.5), rel=1e-13)
+
+
+def test_a_step_that_has_moved_a_little_is_refused():
+    threshold = 0.5
+    g = sm.Activation.from_function(lambda x: 1.0 * (x > threshold), kinks=[threshold])
+    threshold = 0.501
+    with pytest.raises(RuntimeError, match="has changed"):
+        g(0)
+
+
+def test_a_torch_function_under_another_default_device():
+    torch = pytest.importorskip("torch")
+    with torch.device("meta"):
+        g = sm.Activation.from_function(lambda x: torch.maximum(x, torch.zeros(())), kinks=[0])
+        assert g(2.0) == 2

@@ -50,7 +50,7 @@ def test_other_subclasses_work():
 
 @pytest.mark.parametrize("g", [sm.ErfGELU(2, 0.3), sm.LeakyReLU(0.2).normalized()], ids=str)
 def test_the_closed_form_is_the_function(g):
-    gamma, gelu, erf, linear = g.closed_form
+    gamma, gelu, erf, linear, constant = g.closed_form
     x = np.array([-1.3, -0.2, 0.7, 2.0])
     expected = gelu * x * special.ndtr(gamma * x) + erf * special.erf(gamma * x / math.sqrt(2)) + linear * x
     assert g(x) == pytest.approx(expected, rel=1e-14)
