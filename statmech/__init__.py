@@ -21,6 +21,7 @@ from statmech._committee.results import LearningCurve, Transition
 from statmech._core.errors import ConvergenceError
 from statmech._core.stored import publish as _publish
 from statmech._teacher_student.error import error_from_overlaps
+from statmech._teacher_student.pair import TeacherStudent
 
 __all__ = [
     "ELU",
@@ -39,6 +40,7 @@ __all__ = [
     "Softplus",
     "Swish",
     "Tanh",
+    "TeacherStudent",
     "Transition",
     "error_from_overlaps",
     "gelu_alpha_c",

@@ -48,12 +48,14 @@ def test_other_subclasses_work():
     assert Sine().kernel(0.4) == pytest.approx(math.sinh(0.4) / math.e, rel=1e-12)
 
 
-@pytest.mark.parametrize("g", [sm.ErfGELU(2, 0.3), sm.LeakyReLU(0.2).normalized()], ids=str)
+@pytest.mark.parametrize(
+    "g", [sm.ErfGELU(2, 0.3), sm.LeakyReLU(0.2).normalized(), -3 * sm.GELU().centered()], ids=str
+)
 def test_the_closed_form_is_the_function(g):
     gamma, gelu, erf, linear, constant = g.closed_form
     x = np.array([-1.3, -0.2, 0.7, 2.0])
     expected = gelu * x * special.ndtr(gamma * x) + erf * special.erf(gamma * x / math.sqrt(2)) + linear * x
-    assert g(x) == pytest.approx(expected, rel=1e-14)
+    assert g(x) == pytest.approx(expected + constant, rel=1e-14)
 
 
 def test_a_numerical_activation_has_no_closed_form():
