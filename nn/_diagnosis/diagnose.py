@@ -15,10 +15,9 @@ from nn._arguments import check_model
 from nn._diagnosis.result import Diagnosis
 from nn._diagnosis.signals import Recorder
 from nn._diagnosis.symptoms import Row, find_warnings
-from nn._graph.follow import tensors_in
 from nn._graph.layers import as_layer
-from nn._graph.modules import Place, own_matrices, walk
-from nn._graph.sandbox import sandbox
+from nn._graph.modules import Place, own_matrices, tensors_in, walk
+from nn._graph.sandbox import Replica
 
 _PROBE_SEED = 0x5EED_D1A6  # not one that a user picks, or the probe could equal their random inputs
 
@@ -69,16 +68,16 @@ def diagnose(model: nn.Module, *inputs: Any, loss: Callable[[Any], Tensor] | Non
     for name, parameter in model.named_parameters():
         if is_lazy(parameter) or parameter.is_meta:
             raise ValueError(f"model must have values to diagnose, but {name} is lazy or on the meta device")
-    layers = _find_layers(model)
+    replica = Replica(model, inputs, gradients=True)
+    layers = _find_layers(replica.model)
 
     recorder = Recorder()
-    with sandbox(model, inputs, gradients=True) as copies:
-        output = recorder.run(model, [place.module for place in layers.values()], copies)
-        calls = recorder.calls
-        if not calls:
-            raise ValueError("model must call at least one layer, that is, a module that holds a matrix")
-        objective = _probe(output) if loss is None else _checked(loss(output))
-        norms = _gradient_norms(objective, [call.layer for call in calls])
+    output = recorder.run(replica, [place.module for place in layers.values()])
+    calls = recorder.calls
+    if not calls:
+        raise ValueError("model must call at least one layer, that is, a module that holds a matrix")
+    objective = replica.shielded(lambda: _probe(output) if loss is None else _checked(loss(output)))
+    norms = replica.shielded(lambda: _gradient_norms(objective, [call.layer for call in calls]))
 
     names = tuple(layers[id(call.layer)].name for call in calls)
     signals = [call.signal() for call in calls]

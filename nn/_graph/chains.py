@@ -8,10 +8,10 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from nn._graph.follow import Follower, tensors_in
+from nn._graph.follow import Follower
 from nn._graph.layers import Layer
-from nn._graph.modules import own_matrices
-from nn._graph.sandbox import sandbox
+from nn._graph.modules import own_matrices, tensors_in
+from nn._graph.sandbox import Replica
 
 
 def registered_chains(sequence: list[Layer | None]) -> list[list[Layer]]:
@@ -24,17 +24,17 @@ def traced_chains(model: nn.Module, layers: list[Layer], inputs: tuple[Any, ...]
     """Chains in the order in which `inputs` flow. A layer that they never reach stands alone, at the end."""
     if not layers:  # nothing to learn, and a model on the meta device could not run
         return []
-    flow = _Flow(layers)
-    with sandbox(model, inputs, gradients=False) as copies:
-        model.eval()  # in training, batch normalization refuses a single input
-        flow.label(tensors_in(copies), _ELSEWHERE)
-        for module in model.modules():
-            flow.label(own_matrices(module), _ELSEWHERE)
-        try:
-            flow.run(model, [layer.module for layer in layers], copies)
-        except Exception as error:
-            error.add_note("The model failed on inputs=, so nothing was initialized.")
-            raise
+    replica = Replica(model, inputs, gradients=False)
+    replica.model.eval()  # in training, batch normalization refuses a single input
+    flow = _Flow({id(replica.of(layer.module)): layer for layer in layers})
+    flow.label(tensors_in(replica.inputs), _ELSEWHERE)
+    for module in replica.model.modules():
+        flow.label(own_matrices(module), _ELSEWHERE)
+    try:
+        flow.run(replica, [replica.of(layer.module) for layer in layers])
+    except Exception as error:
+        error.add_note("The model failed on inputs=, so nothing was initialized.")
+        raise
     once = {layer for layer, count in flow.calls.items() if count == 1}
     links = {}
     for source, (reader, *others) in flow.readers.items():
@@ -65,9 +65,9 @@ _ELSEWHERE: Any = object()
 class _Flow(Follower[Layer]):
     """Labels each tensor with the layer that made it, and records who reads each layer's output."""
 
-    def __init__(self, layers: list[Layer]) -> None:
+    def __init__(self, layers: dict[int, Layer]) -> None:
         super().__init__()
-        self._layers = {id(layer.module): layer for layer in layers}
+        self._layers = layers
         self.calls: Counter[Layer] = Counter()
         self.readers: dict[Layer, set[Layer]] = defaultdict(set)
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar
 
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
+
+from nn._graph.modules import tensors_in
+from nn._graph.sandbox import Replica
 
 Label = TypeVar("Label")
 
@@ -19,19 +21,6 @@ _SHAPE_ONLY = {
     for pattern in ("{}_like", "new_{}")
     for kind in ("empty", "zeros", "ones", "full", "rand", "randn")
 }
-
-
-def tensors_in(value: object) -> list[Tensor]:
-    """The tensors in any nest of sequences, mappings and dataclasses."""
-    if isinstance(value, Tensor):
-        return [value]
-    if isinstance(value, Mapping):
-        value = list(value.values())
-    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
-        value = [getattr(value, field.name) for field in dataclasses.fields(value)]
-    if isinstance(value, tuple | list):
-        return [tensor for item in value for tensor in tensors_in(item)]
-    return []
 
 
 class Follower(TorchFunctionMode, Generic[Label]):
@@ -54,18 +43,16 @@ class Follower(TorchFunctionMode, Generic[Label]):
         """The label of a function's outputs, from those of its inputs. `output` is the first."""
         raise NotImplementedError
 
-    def run(self, model: nn.Module, layers: Iterable[nn.Module], inputs: tuple[Any, ...]) -> Any:
-        """Call `model`, and return its output."""
-        handles = []
-        try:
-            for layer in layers:
-                handles.append(layer.register_forward_pre_hook(self._before, with_kwargs=True))
-                handles.append(layer.register_forward_hook(self._after))
-            with self:
-                return model(*inputs)
-        finally:
-            for handle in handles:
-                handle.remove()
+    def run(self, replica: Replica, layers: Iterable[nn.Module]) -> Any:
+        """Call the copy of a model, whose `layers` these are, and return its output."""
+        hooks = []
+        for layer in layers:
+            hooks.append(layer.register_forward_pre_hook(self._before, with_kwargs=True))
+            hooks.append(layer.register_forward_hook(self._after))
+        output = replica.run(lambda: replica.model(*replica.inputs, **replica.keywords), self)
+        for hook in hooks:
+            hook.remove()
+        return output
 
     def label(self, tensors: Iterable[Tensor], label: Label | None) -> None:
         if label is not None:

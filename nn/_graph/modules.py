@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from torch import Tensor, nn
@@ -59,3 +60,16 @@ def own_matrices(module: nn.Module) -> list[Tensor]:
     if isinstance(module, NORMALIZATIONS):
         return []
     return [tensor for tensor in own_parameters(module).values() if is_lazy(tensor) or tensor.ndim > 1]
+
+
+def tensors_in(value: object) -> list[Tensor]:
+    """The tensors in any nest of sequences, mappings and dataclasses."""
+    if isinstance(value, Tensor):
+        return [value]
+    if isinstance(value, (tuple, list)):
+        return [tensor for item in value for tensor in tensors_in(item)]
+    if isinstance(value, (dict, Mapping)):
+        return tensors_in(list(value.values()))
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return tensors_in([getattr(value, field.name) for field in dataclasses.fields(value)])
+    return []

@@ -1,102 +1,171 @@
-"""Run a model without leaving a mark on it."""
+"""Run a model without leaving a mark on it: what runs is a copy, so there is nothing to put back."""
 
 from __future__ import annotations
 
 import contextlib
-import copy
-import sys
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Mapping
+from functools import partial
+from types import MethodType, SimpleNamespace
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn.parameter import is_lazy
+from torch.distributed._composable_state import _get_module_state
+from torch.nn.modules.batchnorm import _BatchNorm
+from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_map_only
 
-from nn._graph.modules import PARALLEL
+from nn._graph.copying import Copier
+from nn._graph.modules import PARALLEL, tensors_in
+
+T = TypeVar("T")
+
+_EAGER: Any = SimpleNamespace(fake_mode=SimpleNamespace(in_kernel_invocation=True))
+"""A tracing context in which compiled functions run as written. Unlike a stance, it binds one thread only."""
 
 
-@contextlib.contextmanager
-def sandbox(model: nn.Module, inputs: tuple[Any, ...], *, gradients: bool) -> Iterator[tuple[Any, ...]]:
-    """Let `model` run eagerly on copies of its tensors and of `inputs`, which are yielded.
+class Replica:
+    """A copy of a model and of its arguments, for one forward pass on one device.
 
-    On leaving, the modules get back their tensors, hooks, mode and other attributes, and torch its random
-    state. The original tensors are never touched, so a backward pass that is pending stays valid.
-    With `gradients`, every floating-point parameter requires them meanwhile; without, none does.
+    With `gradients`, every floating-point parameter of the copy requires them; without, none does.
+
+    Attributes
+    ----------
+    model, inputs, keywords
+        The copies. Modules and parameters have the names of the originals.
     """
-    modules = []
-    for module in model.modules():
-        if not isinstance(module, torch.jit.ScriptModule):
-            modules.append(module)
-        elif module.state_dict():
-            raise TypeError("model must not be TorchScript, which hides its layers: pass the original module")
-    accelerator = torch.accelerator.current_accelerator()
-    kind = "cpu" if accelerator is None else accelerator.type
-    devices = {p.device.index or 0 for p in model.parameters() if p.device.type == kind != "cpu"}
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(torch.random.fork_rng(devices, device_type=kind))
-        stack.enter_context(torch.inference_mode(False))
-        stack.enter_context(torch.enable_grad())
-        if "torch._dynamo" in sys.modules:  # otherwise nothing is compiled, and its import takes seconds
-            stack.enter_context(torch.compiler.set_stance("force_eager"))
-        copies: dict[int, Tensor] = {}
-        for module in modules:
-            stack.callback(_Snapshot(module).restore)
-            for holder in (module._parameters, module._buffers, vars(module)):
-                for key, value in holder.items():
-                    if isinstance(value, Tensor):
-                        if id(value) not in copies:
-                            copies[id(value)] = _copy(value, gradients)
-                        holder[key] = copies[id(value)]  # type: ignore[assignment]
-            if isinstance(module, PARALLEL):  # replicas would run in other threads, or wait for other ranks
-                module.forward = _on_one_device(module)  # type: ignore[method-assign]
-        yield tree_map_only(Tensor, Tensor.clone, inputs)
+
+    def __init__(
+        self,
+        model: nn.Module,
+        inputs: tuple[Any, ...],
+        keywords: Mapping[str, Any] | None = None,
+        *,
+        gradients: bool,
+    ) -> None:
+        _check_copyable(model)
+        self._copier = Copier(gradients)
+        kind = getattr(torch.accelerator.current_accelerator(), "type", "cpu")
+        self._devices = {p.device for p in model.parameters() if p.device.type == kind != "cpu"}
+        self.model: nn.Module
+        self.model, self.inputs, self.keywords = self.shielded(
+            lambda: self._copy((model, inputs, dict(keywords or {})))
+        )
+
+    def of(self, original: T) -> T:
+        """The copy of a module or a tensor."""
+        return self._copier.copies[id(original)]
+
+    def run(self, job: Callable[[], T], mode: TorchFunctionMode) -> T:
+        """Call `job` under `mode`. Should it reach an original tensor, torch gets the copy instead."""
+        detour = _Detour({id(tensor): self.of(tensor) for tensor in self._copier.tensors})
+
+        def detoured() -> T:
+            with mode, detour:
+                return job()
+
+        try:
+            return self.shielded(detoured)
+        finally:
+            detour.copies.clear()
+
+    def shielded(self, job: Callable[[], T]) -> T:
+        """Call `job` eagerly and with gradients on, and put back torch's modes and random state."""
+        state = _TorchState(self._devices)
+        # Twice, since an interrupt may strike in the midst of the first restoration.
+        try:
+            try:
+                with torch.inference_mode(False) if state.is_inference else contextlib.nullcontext():
+                    torch.set_grad_enabled(True)
+                    torch._guards._TLS.tracing_context = _EAGER
+                    return job()
+            finally:
+                state.restore()
+        finally:
+            state.restore()
+
+    def _copy(self, originals: tuple[Any, ...]) -> tuple[Any, ...]:
+        copies = self._copier(originals)
+        for module in copies[0].modules():
+            _adapt(module)
+        return copies
 
 
-class _Snapshot:
-    """A module's class and attributes, and the contents of those that are containers."""
+def _check_copyable(model: nn.Module) -> None:
+    for name, module in model.named_modules():
+        if isinstance(module, torch.jit.ScriptModule):
+            if module.state_dict():
+                raise TypeError(
+                    "model must not be TorchScript, which hides its layers: pass the original module"
+                )
+        elif _get_module_state(module) is not None or any(map(_is_shard, module._parameters.values())):
+            raise TypeError(
+                f"model must not be sharded, but {name or 'it'} is spread over processes: pass the model "
+                "before fully_shard, FSDP or parallelize_module is applied to it"
+            )
 
-    def __init__(self, module: nn.Module) -> None:
-        self.module, self.kind = module, type(module)
-        containers = [value for value in vars(module).values() if isinstance(value, dict | list | set)]
-        self.contents = [(each, copy.copy(each) if each else ()) for each in (vars(module), *containers)]
+
+def _is_shard(tensor: Tensor | None) -> bool:
+    return type(tensor).__module__.startswith("torch.distributed") or hasattr(tensor, "_fsdp_flattened")
+
+
+def _adapt(module: Any) -> None:
+    """Make the copy of a module compute the same in this thread alone, and allow a backward pass."""
+    if isinstance(module, PARALLEL):  # replicas would run in other threads, or wait for other ranks
+        module.forward = partial(_on_one_device, module)  # type: ignore[method-assign]
+    elif isinstance(module, nn.SyncBatchNorm):
+        module.forward = MethodType(_BatchNorm.forward, module)  # type: ignore[method-assign]
+    elif isinstance(module, nn.RNNBase):
+        module.flatten_parameters()
+        # cuDNN has no backward pass in eval mode. To torch's own forward, that mode means no dropout.
+        is_torchs = type(module).forward in (nn.RNN.forward, nn.LSTM.forward, nn.GRU.forward)
+        if not module.training and (is_torchs or next(module.parameters()).is_cuda):
+            module.training, module.dropout = True, 0.0
+
+
+def _on_one_device(wrapper: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if wrapper.device_ids:
+        device = next(wrapper.parameters()).device
+        args, kwargs = tree_map_only(Tensor, lambda tensor: tensor.to(device), (args, kwargs))
+    return wrapper.module(*args, **kwargs)
+
+
+class _TorchState:
+    """What a model's forward pass, or an interrupt in it, could leave changed in torch."""
+
+    def __init__(self, devices: set[torch.device]) -> None:
+        self.is_inference = torch.is_inference_mode_enabled()
+        self._has_gradients = torch.is_grad_enabled()
+        self._modes = torch.overrides._get_current_function_mode_stack()
+        self._context = torch._guards.TracingContext.try_get()
+        self._random = torch.get_rng_state()
+        self._random_on = {each: torch.get_device_module(each).get_rng_state(each) for each in devices}
 
     def restore(self) -> None:
-        # Refill the containers themselves, since the handles of hooks refer to them.
-        for container, content in self.contents:
-            if isinstance(container, list):
-                if _differs(container, content):
-                    container[:] = content
-            elif _differs(container, content):
-                container.clear()
-                container.update(content)
-        if type(self.module) is not self.kind:  # a lazy layer changes its class when it first runs
-            self.module.__class__ = self.kind
+        while torch._C._len_torch_function_stack():
+            torch.overrides._pop_mode()
+        for mode in self._modes:
+            torch.overrides._push_mode(mode)
+        torch._guards._TLS.tracing_context = self._context
+        torch.set_grad_enabled(self._has_gradients)
+        torch.set_rng_state(self._random)
+        for device, state in self._random_on.items():
+            torch.get_device_module(device).set_rng_state(state, device)
 
 
-def _differs(now: Any, before: Any) -> bool:
-    """Compare by identity, so that an unchanged container, which may be read-only, is not written to."""
-    if len(now) != len(before):
-        return True
-    if now and isinstance(now, dict):
-        now, before = [*now, *now.values()], [*before, *before.values()]
-    return any(a is not b for a, b in zip(now, before, strict=True))
+class _Detour(TorchFunctionMode):
+    """Stands the copies in for the originals, which a global variable or a loss function can still reach."""
 
+    def __init__(self, copies: dict[int, Tensor]) -> None:
+        super().__init__()
+        self.copies = copies
 
-def _copy(tensor: Tensor, gradients: bool) -> Tensor:
-    if is_lazy(tensor):
-        return type(tensor)(requires_grad=False, device=tensor.device, dtype=tensor.dtype)  # type: ignore[call-arg]
-    values = tensor.detach().clone()
-    if isinstance(tensor, nn.Parameter):
-        return nn.Parameter(values, requires_grad=gradients and tensor.is_floating_point())
-    return values.requires_grad_(tensor.requires_grad and tensor.is_leaf)
-
-
-def _on_one_device(wrapper: Any) -> Any:
-    def forward(*args: Any, **kwargs: Any) -> Any:
-        if wrapper.device_ids:
-            device = next(wrapper.parameters()).device
-            args, kwargs = tree_map_only(Tensor, lambda tensor: tensor.to(device), (args, kwargs))
-        return wrapper.module(*args, **kwargs)
-
-    return forward
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if not any(id(tensor) in self.copies for tensor in tensors_in((args, kwargs))):
+            return func(*args, **kwargs)
+        new, kwargs = tree_map_only(Tensor, lambda t: self.copies.get(id(t), t), (args, kwargs))
+        result = func(*new, **kwargs)
+        return args[0] if new and result is new[0] else result  # `module.count += 1` assigns the result
