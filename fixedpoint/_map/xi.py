@@ -62,9 +62,12 @@ def xi(a: Any, *, dps: int | None = None) -> Any:
     if dps is None:
         return solve_each("xi", checks.array("a", a, GAIN))
     dps = checks.integer("dps", dps, 1, _MAX_DPS)
+    import mpmath
+
+    context = mpmath.MPContext()  # the precision of mpmath's own is shared by all threads
     gains = np.frompyfunc(_exact_gain, 1, 1)(np.asarray(a, dtype=object))
     with np.errstate(all="ignore"):  # mpmath's own float estimates leave flags behind
-        return np.frompyfunc(lambda gain: _xi_precise(gain, dps), 1, 1)(gains)
+        return np.frompyfunc(lambda gain: _xi_precise(gain, dps, context), 1, 1)(gains)
 
 
 def _exact_gain(value: Any) -> Fraction:
@@ -84,7 +87,7 @@ def _exact_gain(value: Any) -> Fraction:
     return Fraction(*mpmath.libmp.to_rational(value._mpf_)) if hasattr(value, "_mpf_") else Fraction(value)
 
 
-def _xi_precise(a: Fraction, dps: int) -> Any:
+def _xi_precise(a: Fraction, dps: int, context: Any) -> Any:
     """Newton's method, with guard bits for those that tanh(ax) − x loses near a = 1."""
     import mpmath
 
@@ -93,16 +96,16 @@ def _xi_precise(a: Fraction, dps: int) -> Any:
     excess = a - 1
     lost = max(0, excess.denominator.bit_length() - excess.numerator.bit_length())
     bits = mpmath.libmp.dps_to_prec(dps)
-    with mpmath.workprec(bits + lost + 40):
-        gain = mpmath.mpf(a.numerator) / a.denominator
-        # x − tanh(ax) is convex and this start is above its root, so the steps fall monotonically.
-        x = min(mpmath.sqrt(3 * (gain - 1)), mpmath.mpf(1))
-        for _ in range(100):
-            image = mpmath.tanh(gain * x)
-            step = (x - image) / (1 - gain * (1 - image**2))
-            x -= step
-            if abs(step) <= mpmath.ldexp(x, -bits - 10):
-                return mpmath.mpf(x, prec=bits)
+    context.prec = bits + lost + 40
+    gain = context.mpf(a.numerator) / a.denominator
+    # x − tanh(ax) is convex and this start is above its root, so the steps fall monotonically.
+    x = min(context.sqrt(3 * (gain - 1)), context.one)
+    for _ in range(100):
+        image = context.tanh(gain * x)
+        step = (x - image) / (1 - gain * (1 - image**2))
+        x -= step
+        if abs(step) <= context.ldexp(x, -bits - 10):
+            return mpmath.mpf(x, prec=bits)
     raise ConvergenceError(f"xi did not converge at a = {float(a)} with dps = {dps}")
 
 

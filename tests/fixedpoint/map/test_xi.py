@@ -1,4 +1,5 @@
 import math
+import sys
 from fractions import Fraction
 
 import mpmath
@@ -127,3 +128,16 @@ def test_bad_precision(dps):
 def test_bad_fixed_point(x):
     with pytest.raises(ValueError, match=r"xi must be in \[0, 1\)"):
         fp.gain_for(x)
+
+
+def test_many_digits_neither_read_nor_set_the_global_precision():
+    seen = set()
+    sys.setprofile(lambda *_: seen.add(mpmath.mp.prec))
+    try:
+        root = fp.xi("1.3", dps=60)
+    finally:
+        sys.setprofile(None)
+    assert seen == {mpmath.mp.prec}
+    assert isinstance(root, mpmath.mpf)
+    with mpmath.workdps(80):
+        assert abs(mpmath.tanh(13 * root / 10) - root) < 1e-60
