@@ -85,6 +85,7 @@ class Activation(ABC):
             values change later, as those of a lambda over a loop variable do, evaluating it raises.
         kinks : array_like
             Where f or one of its derivatives jumps. One that is left out and matters draws a warning.
+            There may be 24 anywhere, or 580 evenly spaced around 0; hundreds take seconds.
         name : str, optional
             What prints and plots call it.
 

@@ -18,9 +18,12 @@ from statmech._core.checks import Array
 from statmech._gaussian.kernel import Kernel
 from statmech._numerics.arithmetic import Number
 from statmech._numerics.quadrature import (
+    MAX_KINKS,
+    MAX_PANELS,
     SERIES_REACH,
     SERIES_TERMS,
     Mesh,
+    UnresolvedError,
     chebyshev_rule,
     density,
     gauss,
@@ -51,6 +54,12 @@ def _power_series(coefficients: Array, c: Array) -> Array:
     return total.reshape(len(coefficients), *c.shape)
 
 
+def _distinct(*places: Array) -> Array:
+    """The places in order, where those that only rounding tells apart count once."""
+    merged = np.unique(np.concatenate(places, axis=None))
+    return merged[np.diff(merged, prepend=-math.inf) > 4e-15]
+
+
 def _tabulate_drop(mesh: Mesh, sign: int, linear: float) -> Array:
     """Chebyshev panels of D(θ) = ½ E[(f(x) − f(y))²] and two derivatives in ln θ.
 
@@ -58,7 +67,7 @@ def _tabulate_drop(mesh: Mesh, sign: int, linear: float) -> Array:
     integrand does not depend on θ; only the variances cos²(θ/2) of s and sin²(θ/2) of d do. So one
     set of nodes serves all θ: the density of s is expanded in tan²(θ/2), which is at most 1/9.
     """
-    edges, kinks = np.union1d(mesh.edges, -mesh.edges), np.union1d(mesh.kinks, -mesh.kinks)
+    edges, kinks = _distinct(mesh.edges, -mesh.edges), _distinct(mesh.kinks, -mesh.kinks)
     reach = edges[-1] - 3
     terms = 22 if reach < 12 else 60
 
@@ -76,10 +85,18 @@ def _tabulate_drop(mesh: Mesh, sign: int, linear: float) -> Array:
         return np.array(result)
 
     farthest = reach * math.sin(_LARGEST_ANGLE / 2)
-    d_edges = np.union1d(farthest * 0.5 ** np.arange(33), np.abs(np.subtract.outer(kinks, kinks)) / 2)
-    d_edges = np.union1d(0, d_edges[(d_edges > 1e-12) & (d_edges <= farthest)])
+    d_edges = _distinct(farthest * 0.5 ** np.arange(33), np.abs(np.subtract.outer(kinks, kinks)) / 2)
+    d_edges = np.append(0, d_edges[(d_edges > 1e-12) & (d_edges <= farthest)])
+    if np.count_nonzero(d_edges > 2e-3) > MAX_PANELS:
+        raise UnresolvedError(
+            f"the kinks and their mirror images must have fewer than {MAX_PANELS - 10} different distances "
+            f"between them: {MAX_KINKS} kinks can be evenly spaced around 0, but only 24 lie anywhere"
+        )
     scale = mean(mesh, lambda z: mesh.f(z) ** 2)
     coarse = d_edges[d_edges > 2e-3]  # at smaller d, rounding noise would pass for structure
+    if mesh.kinks.size > 16:  # their distances cut d as finely as the mesh cuts x, until they run out
+        finest = np.diff(_distinct(mesh.kinks, mesh.edges[mesh.edges % 2 != 0])).min()
+        coarse = coarse[np.argmax(np.append(np.diff(coarse) > 0.51 * finest, True)) :]
     coarse = refine(lambda d: moments(d, 1)[0] / (d * d), coarse, scale=scale, tolerance=1e-12)
     d, weights = gauss(np.union1d(d_edges, coarse))
     by_d = in_pieces(lambda d: moments(d, terms), d)

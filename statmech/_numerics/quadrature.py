@@ -18,7 +18,7 @@ SERIES_TERMS = 256
 SERIES_REACH = 0.8
 """Up to this correlation, `SERIES_TERMS` Hermite terms give any kernel and three derivatives to rounding."""
 
-_MAX_PANELS = 600
+MAX_PANELS, MAX_KINKS = 600, 580
 _KINK_WIDTH = 1e-8
 
 
@@ -92,7 +92,7 @@ def refine(f: Function, edges: Array, *, scale: float, tolerance: float = 2e-14,
         middle = (low[rough] + high[rough]) / 2
         low, high = np.concatenate([low[rough], middle]), np.concatenate([middle, high[rough]])
         edges = np.concatenate([edges, middle])
-        if edges.size > _MAX_PANELS:
+        if edges.size > MAX_PANELS:
             raise UnresolvedError(
                 "the activation cannot be integrated to full accuracy: it is noisy (computed in float32?), "
                 "has poles, oscillates too fast, or has too many undeclared kinks"
@@ -137,6 +137,8 @@ def fit_mesh(f: Function, kinks: Iterable[float]) -> Mesh:
     """Fit panels to f. Where halving does not help there is a kink, which becomes an edge."""
     reach, scale = _reach(f)
     known = np.array([kink for kink in kinks if abs(kink) < reach])
+    if known.size > MAX_KINKS:
+        raise UnresolvedError(f"kinks must have at most {MAX_KINKS} entries, got {known.size:,}")
     base = np.union1d(np.arange(-reach, reach + 1, 2), known)
     edges = refine(f, base, scale=scale)
     width, found = np.diff(edges), list[float]()
@@ -175,7 +177,11 @@ def in_pieces(f: Function, nodes: Array) -> Array:
 def pair_rule(edges1: Array, edges2: Array, d: Array, low: float, high: float) -> tuple[Array, Array]:
     """For each d, a rule in s for a function of s + d with `edges1` and of s − d with `edges2`."""
     edges = np.concatenate([edges1 - d[..., None], edges2 + d[..., None]], axis=-1)
-    return gauss(np.sort(np.clip(edges, low, high)))
+    edges = np.sort(np.clip(edges, low, high))
+    inner = ((edges > low) & (edges < high)).reshape(-1, edges.shape[-1]).any(axis=0)
+    inner[1:] |= inner[:-1]
+    inner[:-1] |= inner[1:]
+    return gauss(edges[..., inner])  # without the panels that are empty for every d
 
 
 def pair_mean(mesh1: Mesh, mesh2: Mesh, correlation: float) -> float:

@@ -8,6 +8,7 @@ import sys
 
 import numpy as np
 import pytest
+from scipy import integrate
 
 import statmech as sm
 from tests.statmech.oracle import Exact, brute_force, mp
@@ -210,3 +211,35 @@ def test_a_torch_function_under_another_default_device():
     with torch.device("meta"):
         g = sm.Activation.from_function(lambda x: torch.maximum(x, torch.zeros(())), kinks=[0])
         assert g(2.0) == 2
+
+
+def test_a_staircase_against_its_orthant_probabilities():
+    kinks = np.linspace(-2.2, 2.2, 23)
+    g = sm.Activation.from_function(lambda x: np.searchsorted(kinks, x), kinks=kinks)
+    c = 0.97
+
+    def slope(angle):  # Plackett: the derivative of each orthant probability is the density at its corner
+        a, b, rho = kinks[:, None], kinks, math.sin(angle)
+        return np.exp(-(a * a + b * b - 2 * rho * a * b) / (2 - 2 * rho * rho)).sum() / (2 * math.pi)
+
+    expected, _ = integrate.quad(slope, 0, math.asin(c), epsabs=0, epsrel=1e-13)
+    assert g.kernel(c) - g.kernel(0) == pytest.approx(expected, rel=1e-11)
+
+
+@pytest.mark.parametrize(
+    ("kinks", "words"),
+    [
+        (np.linspace(-3, 3, 1000), "at most 580 entries"),
+        (np.sort(np.random.default_rng(0).normal(size=255)), "different distances"),
+    ],
+)
+def test_too_many_kinks_are_refused_before_the_kernel_is_integrated(kinks, words):
+    sizes = []
+
+    def staircase(x):
+        sizes.append(x.size)
+        return np.searchsorted(kinks, x)
+
+    with pytest.raises(ValueError, match=words):
+        sm.Activation.from_function(staircase, kinks=kinks)
+    assert sum(sizes) < 10**6
