@@ -6,7 +6,9 @@ import csv
 import io
 import os
 import shutil
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -24,15 +26,28 @@ def csv_bytes(columns: Mapping[str, Any]) -> bytes:
     return text.getvalue().encode()
 
 
+def descriptor(path: Path) -> int | None:
+    """The open file that `path` names, as /dev/stdout and /dev/fd/3 do, if it names one."""
+    for number in (1, 2, *([int(path.name)] if path.name.isdecimal() else [])):
+        with suppress(OSError, OverflowError):
+            if os.path.samestat(path.stat(), os.fstat(number)):
+                return number
+    return None
+
+
 def write_all(contents: Mapping[PathLike, bytes]) -> None:
-    """Write drafts beside the files, and only once all are complete move them into place."""
+    """Write drafts beside the files, and only once all are complete move them into place.
+
+    A pipe, a device or a file that is open as standard output is never replaced: it takes the data as it is.
+    """
     drafts: dict[Path, Path] = {}
+    streams: dict[PathLike, Path | int] = {}
     try:
         for name, data in contents.items():
             path = Path(name).expanduser()
-            try:
-                if path.exists() and not path.is_file():  # a pipe takes the data, and a folder raises
-                    path.write_bytes(data)
+            with _errors_naming(name):
+                if (number := descriptor(path)) or (path.exists() and not path.is_file()):
+                    streams[name] = number or path
                     continue
                 path = path.resolve()
                 draft = drafts[path] = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
@@ -40,11 +55,21 @@ def write_all(contents: Mapping[PathLike, bytes]) -> None:
                 if path.exists():
                     path.open("ab").close()  # replacing would get round a file's write protection
                     shutil.copymode(path, draft)
-            except OSError as error:
-                raise type(error)(error.errno, error.strerror, os.fspath(name)) from None
+        for name, target in streams.items():
+            sys.stdout.flush()
+            with _errors_naming(name), open(target, "wb", closefd=isinstance(target, Path)) as stream:
+                stream.write(contents[name])
         for path, draft in drafts.items():
             draft.replace(path)
     finally:
         for draft in drafts.values():
             if draft.exists():
                 draft.unlink()
+
+
+@contextmanager
+def _errors_naming(name: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise type(error)(error.errno, error.strerror, os.fspath(name)) from None
