@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fixedpoint._schemes.registry import DEFAULT_NOISE
-from fixedpoint._schemes.weights import Seed, check_noise, generator
+from fixedpoint._schemes.weights import check_noise
 from statmech._core import checks
-from statmech._core.checks import Array
+from statmech._core.checks import Array, Seed, generator
 
 _HAS_GAIN: checks.Rule = (
     "finite and nonzero (a zero entry has no gain)",

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fixedpoint._schemes.registry import DEFAULT_NOISE, copied_inputs
-from fixedpoint._schemes.weights import Seed, check_noise
+from fixedpoint._schemes.weights import check_noise
 from fixedpoint._signals.network import Network
 from statmech._core import checks, display
-from statmech._core.checks import Array
+from statmech._core.checks import Array, Seed
 from statmech._core.result import Result
 
 if TYPE_CHECKING:

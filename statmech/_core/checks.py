@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 Indices = NDArray[np.intp]
+Seed = int | np.random.Generator | np.random.SeedSequence | np.random.BitGenerator | None
 Rule = tuple[str, Callable[[Any], Any]]
 """A constraint in words, and its elementwise test. Every test must be false for NaN."""
 
@@ -85,6 +86,15 @@ def choice(name: str, value: object, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r:.60}")
     return value
+
+
+def generator(rng: Seed) -> np.random.Generator:
+    """`numpy.random.default_rng`, with an error that names the argument."""
+    try:
+        return np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        words = "a non-negative integer, a numpy.random.Generator or None"
+        raise type(error)(f"rng must be {words}, got {rng!r:.60}") from None
 
 
 def broadcast(**arrays: Array) -> tuple[Array, ...]:
