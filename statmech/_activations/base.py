@@ -9,31 +9,21 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
-from numpy.polynomial import polynomial
 from numpy.typing import ArrayLike
 
 from statmech._activations import from_function
 from statmech._core import checks, display
 from statmech._core.checks import Array
+from statmech._gaussian.averages import two_point
+from statmech._gaussian.closed_averages import Terms
 from statmech._gaussian.kernel import Kernel
 from statmech._gaussian.numerical_kernel import NumericalKernel
 from statmech._numerics import quadrature
 from statmech._numerics.arithmetic import FLOATS, Floats, may_underflow
-from statmech._numerics.quadrature import SERIES_REACH, SERIES_TERMS, Function, Mesh
-
-
-class Terms(NamedTuple):
-    """g(x) = gelu · x Φ(γx) + erf · erf(γx/√2) + linear · x + constant. At γ = ∞ the first is a ReLU."""
-
-    gamma: float
-    gelu: float
-    erf: float
-    linear: float
-    constant: float = 0.0
-
+from statmech._numerics.quadrature import Function, Mesh
 
 FACTOR: checks.Rule = ("between 1e-30 and 1e30 in magnitude", lambda a: (abs(a) >= 1e-30) & (abs(a) <= 1e30))
 
@@ -145,7 +135,7 @@ class Activation(ABC):
         )
         bound = np.sqrt(q1) * np.sqrt(q2)
         checks.array("c", c, ("at most sqrt(q1 q2) in magnitude", lambda c: np.abs(c) <= bound * (1 + 1e-12)))
-        return self._pair_mean(self, correlation(c, q1, q2), q1, q2)[()]
+        return two_point(self, self, c, q1, q2)[0]
 
     @may_underflow
     def hermite(self, n: int) -> Array:
@@ -237,6 +227,11 @@ class Activation(ABC):
         return self._fit_mesh(1.0)
 
     @cached_property
+    def _octave_mesh(self) -> Callable[[int], Mesh]:
+        """The mesh of a field of width 2ⁿ, fitted once for each n."""
+        return cache(lambda octave: self._mesh(4.0**octave))
+
+    @cached_property
     @may_underflow
     def _numerical_kernel(self) -> NumericalKernel:
         return NumericalKernel(self._unit_mesh, self._parity)
@@ -253,36 +248,10 @@ class Activation(ABC):
         """Refuse parameters for which the accuracy of learning curves is not established."""
         return
 
-    def _pair_mean(self, other: Activation, rho: Array, q1: Array, q2: Array) -> Array:
-        """E[g(x) other(y)] at correlation rho, for arrays of one shape."""
-        if isinstance(other, Affine):
-            return other._pair_mean(self, rho, q2, q1)
-        if other == self and np.all(q1 == 1) and np.all(q2 == 1):
-            kernel = self._numerical_kernel
-            return kernel.offset + kernel.slope * rho + kernel.n(rho)
-        result = np.empty(rho.shape)
-        near = np.abs(rho) <= SERIES_REACH
-        mesh = cache(Activation._mesh)  # each activation and variance once, on whichever side it stands
-        series: Any = cache(lambda g, q: quadrature.hermite(mesh(g, q), SERIES_TERMS))
-        for index in np.ndindex(rho.shape):
-            a, b = float(q1[index]), float(q2[index])
-            if near[index]:
-                powers = polynomial.polyvander(rho[index], SERIES_TERMS - 1)[0]
-                result[index] = powers @ (series(self, a) * series(other, b))
-            else:
-                result[index] = quadrature.pair_mean(mesh(self, a), mesh(other, b), float(rho[index]))
-        return result
-
 
 def _shadows(cls: type, method: str, hook: str) -> bool:
     """Whether `cls` redefines a public method below the class that defines the hook behind it."""
     return hook not in next(vars(kind) for kind in cls.__mro__ if {method, hook} & vars(kind).keys())
-
-
-def correlation(c: Array, q1: Array, q2: Array) -> Array:
-    """c/√(q1 q2) within [−1, 1], and 0 where a variance is."""
-    bound = np.where(q1 == q2, q1, np.sqrt(q1) * np.sqrt(q2))
-    return np.clip(np.divide(c, bound, out=np.zeros(bound.shape), where=bound > 0), -1, 1)
 
 
 def check_activation(name: str, g: object) -> Activation:
@@ -330,10 +299,6 @@ class Affine(Activation):
 
     def _check_solvable(self) -> None:
         self.base._check_solvable()
-
-    def _pair_mean(self, other: Activation, rho: Array, q1: Array, q2: Array) -> Array:
-        result = self.amplitude * self.base._pair_mean(other, rho, q1, q2)
-        return result + self.shift * np.vectorize(cache(other._mean), [float])(q2) if self.shift else result
 
 
 @dataclass(frozen=True, repr=False)

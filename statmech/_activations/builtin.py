@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from statmech._activations.base import Activation, Terms
+from statmech._activations.base import Activation
 from statmech._core import checks, display
 from statmech._core.checks import Array
+from statmech._gaussian.closed_averages import Terms
 from statmech._gaussian.kernel import ArcsineKernel, Kernel
 from statmech._numerics.arithmetic import FLOATS, Floats, Number
 from statmech._numerics.quadrature import density
@@ -107,29 +108,6 @@ class ClosedForm(BuiltIn):
             z = np.clip(gamma * x, -40, 40)
             slope = slope + (gelu * z + 2 * erf * gamma) * density(z)
         return np.asarray(slope)
-
-    def _pair_mean(self, other: Activation, rho: Array, q1: Array, q2: Array) -> Array:
-        if not isinstance(other, ClosedForm):
-            return super()._pair_mean(other, rho, q1, q2)
-        (r1, s1, even1, odd1, linear1), (r2, s2, even2, odd2, linear2) = self._at(q1), other._at(q2)
-        r = np.sqrt(r1 * r2)
-        # 1 − r²ρ², as a sum of non-negative terms
-        w = np.sqrt(s1 + r1 * s2 + r * r * (1 - rho) * (1 + rho))
-        angle = np.arctan2(r * rho, w)
-        even = rho * angle + r * (w + s1 * s2 * rho * rho / np.maximum(w, FLOATS.tiny))
-        mixed = (linear1 * odd2 * np.sqrt(r2) + linear2 * odd1 * np.sqrt(r1)) * math.sqrt(2 / math.pi)
-        odd = rho * (linear1 * linear2 + mixed) + odd1 * odd2 * 2 / math.pi * angle
-        return np.asarray(even1 * even2 * even / (2 * math.pi) + odd)
-
-    def _at(self, q: Array) -> tuple[Number, ...]:
-        """r, 1 − r and the weights of z erf/2, of erf and of z in g(√q z)."""
-        gamma, gelu, erf, linear = self._terms()
-        if gamma == math.inf:
-            r, s = np.ones_like(q), np.zeros_like(q)
-        else:
-            cosine = 1 / np.hypot(1, gamma * np.sqrt(q))
-            r, s = (gamma * np.sqrt(q) * cosine) ** 2, cosine**2
-        return r, s, gelu * np.sqrt(q), erf, (linear + gelu / 2) * np.sqrt(q)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -110,10 +110,6 @@ class Mesh(NamedTuple):
     found: Array
     """Those of the kinks that nobody declared."""
 
-    def mirrored(self) -> Mesh:
-        """The mesh of z → f(−z)."""
-        return Mesh(lambda z: self.f(-z), -self.edges[::-1], -self.kinks, -self.found)
-
     def rule(self, widest: float = 2.0) -> tuple[Array, Array]:
         """Nodes z and weights for plain integrals over z, on panels no wider than `widest`."""
         start, end = self.edges[0], self.edges[-1]
@@ -156,17 +152,19 @@ def fit_mesh(f: Function, kinks: Iterable[float]) -> Mesh:
     return Mesh(f, edges, np.append(known, found), np.sort(found))
 
 
+def hermite_functions(z: Array, count: int) -> Iterator[Array]:
+    """He_n(z) √(density(z)/n!) for n < `count`. Unlike the polynomials, these stay below 1."""
+    previous, current = np.zeros_like(z), np.sqrt(density(z))
+    for n in range(count):
+        yield current
+        previous, current = current, (z * current - math.sqrt(n) * previous) / math.sqrt(n + 1)
+
+
 def hermite(mesh: Mesh, count: int) -> Array:
     """The first `count` coefficients of f in the orthonormal Hermite basis."""
     z, weights = mesh.rule(min(2.0, 12 / math.sqrt(count + 1)))
-    # The recurrence runs on He_n(z) √density(z), which stays below 1.
-    previous, current = np.zeros_like(z), np.sqrt(density(z))
-    weighted = weights * current * mesh.f(z)
-    coefficients = np.empty(count)
-    for n in range(count):
-        coefficients[n] = weighted @ current
-        previous, current = current, (z * current - math.sqrt(n) * previous) / math.sqrt(n + 1)
-    return coefficients
+    weighted = weights * np.sqrt(density(z)) * mesh.f(z)
+    return np.array([weighted @ function for function in hermite_functions(z, count)])
 
 
 def in_pieces(f: Function, nodes: Array) -> Array:
@@ -182,32 +180,6 @@ def pair_rule(edges1: Array, edges2: Array, d: Array, low: float, high: float) -
     inner[1:] |= inner[:-1]
     inner[:-1] |= inner[1:]
     return gauss(edges[..., inner])  # without the panels that are empty for every d
-
-
-def pair_mean(mesh1: Mesh, mesh2: Mesh, correlation: float) -> float:
-    """E[f₁(x) f₂(y)] for standard normal x and y.
-
-    The variables s, d = (x ± y)/2 are independent, and every kink lies along a diagonal in them.
-    """
-    if correlation < 0:
-        return pair_mean(mesh1, mesh2.mirrored(), -correlation)
-    wide, narrow = math.sqrt((1 + correlation) / 2), math.sqrt((1 - correlation) / 2)
-    reach = max(mesh1.edges[-1], mesh2.edges[-1])
-
-    def along_s(z: Array) -> Array:
-        d = narrow * z
-        s, weights = pair_rule(mesh1.edges, mesh2.edges, d, -reach, reach)
-        values = mesh1.f(s + d[..., None]) * mesh2.f(s - d[..., None])
-        return (weights * density(s / wide) * values).sum(axis=-1) / wide * density(z)
-
-    if narrow == 0:
-        return float(along_s(np.zeros(1))[0] * math.sqrt(2 * math.pi))
-    limit = reach - 4
-    crossings = np.clip(np.subtract.outer(mesh1.kinks, mesh2.kinks) / (2 * narrow), -limit, limit)
-    edges = np.union1d(np.linspace(-limit, limit, 7), crossings)
-    scale = math.sqrt(mean(mesh1, lambda z: mesh1.f(z) ** 2) * mean(mesh2, lambda z: mesh2.f(z) ** 2))
-    z, weights = gauss(refine(along_s, edges, scale=scale, tolerance=1e-13))
-    return float(weights @ in_pieces(along_s, z))
 
 
 def mean(mesh: Mesh, f: Function) -> float:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from statmech._activations.base import Activation, check_activation, correlation
+from statmech._activations.base import Activation, check_activation
 from statmech._core import checks
 from statmech._core.checks import Array
+from statmech._gaussian.averages import two_point
 from statmech._numerics.arithmetic import may_underflow
 from statmech._teacher_student.networks import check_overlaps, check_readout, check_realizable, symmetric
 
@@ -86,8 +87,7 @@ def error(
     q, t = np.diagonal(Q, axis1=-2, axis2=-1), np.diag(T)
 
     def means(g: Activation, other: Activation, c: Array, q1: Array, q2: Array) -> Array:
-        c, q1, q2 = np.broadcast_arrays(c, q1[..., :, None], q2[..., None, :])
-        return g._pair_mean(other, correlation(c, q1, q2), q1, q2)
+        return np.asarray(two_point(g, other, c, q1[..., :, None], q2[..., None, :])[0])
 
     squares = v @ means(student, student, Q, q, q) @ v + u @ means(teacher, teacher, T, t, t) @ u
     return np.asarray(np.maximum(squares / 2 - v @ means(student, teacher, R, q, t) @ u, 0.0))
