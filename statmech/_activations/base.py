@@ -244,6 +244,11 @@ class Activation(ABC):
             )
         return self._numerical_kernel
 
+    def _unit_kernel(self, c: Array) -> Array:
+        """`kernel` at unit variances, from the tables of the numerical kernel."""
+        kernel = self._numerical_kernel
+        return np.asarray(kernel.offset + kernel.slope * c + kernel.n(c))
+
     def _check_solvable(self) -> None:
         """Refuse parameters for which the accuracy of learning curves is not established."""
         return

@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 
 from statmech._core.checks import Array
 from statmech._gaussian.closed_averages import Terms, closed_average
-from statmech._gaussian.kernel import Kernel
 from statmech._gaussian.numerical_averages import Profile, numerical_average
 from statmech._numerics.arithmetic import may_underflow
 from statmech._numerics.quadrature import Mesh
@@ -38,8 +37,7 @@ class Source(Protocol):
     def continuous(self) -> bool: ...
     def _value(self, x: Array) -> Array: ...
     def _derivative(self, x: Array) -> Array: ...
-    def _mean(self, q: float) -> float: ...
-    def _kernel(self) -> Kernel: ...
+    def _unit_kernel(self, c: Array) -> Array: ...
     @property
     def _octave_mesh(self) -> Callable[[int], Mesh]: ...
 
@@ -90,7 +88,7 @@ def _numerical(
         widths = _widths(order, width1, width2)
         if order == VALUE:
             if same and np.all(width1 == 1):  # the committee's kernel has this in tables
-                return g._mean(1.0) ** 2 + g._kernel().slope * rho + g._kernel().n(rho)
+                return g._unit_kernel(rho)
             return numerical_average(one, two, rho, *widths)
         if order == SLOPE:
             slope = _slope(g, one)
