@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from nn.experiments._classify import formats
+from nn.experiments._classify import formats, twins
 from statmech._core import checks
 
 
@@ -54,10 +54,10 @@ def load_dataset(
     name : {"mnist", "fashion-mnist", "cifar-10"}
         The data set.
     root : path, optional
-        A folder that holds the files, itself or in a subfolder called `name`; torchvision's layout of the
-        two MNISTs works too. Nothing is then downloaded or written. Without `root` the files are
-        downloaded once to the user's cache folder, or to ``$STATMECH_NN_DATA``, and checked against their
-        MD5 at every use.
+        A folder that holds the files, itself or in a subfolder called `name`; torchvision's
+        ``MNIST/raw`` is found from ``MNIST`` and from the folder above it. Nothing is then downloaded or
+        written. Without `root` the files are downloaded once to the user's cache folder, or to
+        ``$STATMECH_NN_DATA``, and checked against their MD5 at every use.
     progress : bool
         Whether a download shows a progress bar.
 
@@ -73,7 +73,7 @@ def load_dataset(
     FileNotFoundError
         If `root` lacks a file.
     ValueError
-        If a file is cut or corrupt.
+        If a file is cut or corrupt, or is that of the other MNIST.
     OSError
         If a download fails.
 
@@ -82,9 +82,8 @@ def load_dataset(
     The MNISTs are ``train-images-idx3-ubyte`` and ``train-labels-idx1-ubyte``, gzipped or not. CIFAR-10 is
     ``cifar-10-binary.tar.gz`` or the batches extracted from it; the pickled "python version" is not read.
 
-    Files under `root` are checked by their structure only, as distributions recompress them, so a changed
-    pixel in an unzipped file goes unseen. The two MNISTs have the same structure and file names, so only a
-    folder named after the other one is refused.
+    The two MNISTs are told apart by their content. A set of 60,000 images that is not the published one
+    gets a warning. A shorter set, and CIFAR-10 under `root`, may have a changed pixel that goes unseen.
 
     Examples
     --------
@@ -111,6 +110,8 @@ def load_dataset(
         images, labels = formats.read_idx_images(paths[0]), formats.read_idx_labels(paths[1])
         if len(images) != len(labels):
             raise formats.damaged(paths[1], f"has {len(labels):,} labels for {len(images):,} images")
+        if root is not None and not twins.recognize(name, paths, images, labels):
+            _check_not_another(name, paths[0].parent)
     elif len(paths) == 1:
         images, labels = formats.read_cifar_archive(paths[0])
     else:
@@ -124,17 +125,16 @@ def _find(name: str, root: Path) -> list[Path]:
         raise FileNotFoundError(f"root must be a folder that holds {' and '.join(source.files)}, got {root}")
     layouts = [tuple(source.files), *([formats.CIFAR_BATCHES] if name == "cifar-10" else [])]
     # A folder named after the data set comes first: `root` itself may hold the other MNIST.
-    for folder in (root / part for part in (name, *source.folders, "")):
+    for folder in (root / part for part in (name, *source.folders, "", "raw")):
         for files in layouts:
             found = {file: _spelled(folder, file) for file in files}
             if any(found.values()):
-                _check_not_another(name, folder)
                 return [path or _missing(source, folder, file) for file, path in found.items()]
     return _missing(source, root, next(iter(source.files)))
 
 
 def _check_not_another(name: str, folder: Path) -> None:
-    """The two MNISTs look alike inside, so the name of their folder is the only evidence."""
+    """For images that look like neither MNIST, the name of their folder is the only evidence."""
     for other, source in SOURCES.items():
         is_twin = other != name and source.files.keys() == SOURCES[name].files.keys()
         if is_twin and any(map(folder.absolute().match, (other, *source.folders))):

@@ -6,14 +6,16 @@ import struct
 import tarfile
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 from nn import experiments as ex
-from nn.experiments._classify import datasets, formats
+from nn.experiments._classify import datasets, formats, twins
 
+DEBIAN = Path("/usr/share/datasets/fashion-mnist")
 RNG = np.random.default_rng(0)
 PIXELS = RNG.integers(256, size=(5, 784), dtype=np.uint8)
 LABELS = [9, 0, 3, 3, 7]
@@ -93,7 +95,7 @@ def server(monkeypatch, tmp_path):
         thread.join()
 
 
-@pytest.mark.parametrize("folder", ["", "fashion-mnist", "FashionMNIST/raw"])
+@pytest.mark.parametrize("folder", ["", "fashion-mnist", "FashionMNIST/raw", "raw"])
 @pytest.mark.parametrize(("suffix", "pack"), [("", bytes), (".gz", gzip.compress), (".gz", bytes)])
 def test_idx_files_gzipped_or_not(tmp_path, server, folder, suffix, pack):
     write(tmp_path / folder, {name + suffix: pack(content) for name, content in IDX.items()})
@@ -117,6 +119,55 @@ def test_one_mnist_is_not_passed_off_as_the_other(tmp_path, folder):
     write(tmp_path / folder, IDX)
     with pytest.raises(ValueError, match=r"root must hold mnist, but .* fashion-mnist"):
         ex.load_dataset("mnist", tmp_path / folder)
+
+
+def look_alike(name, labels):
+    """IDX files of noisy images that are as bright as those of `name` in each block."""
+    mean = np.kron(np.reshape(twins.MARKS[name].profile, (4, 4)), np.ones((7, 7))).ravel()
+    pixels = np.random.default_rng(0).binomial(1, mean / 255, (len(labels), 784)).astype(np.uint8) * 255
+    return pixels, {
+        IMAGE_FILE: struct.pack(">4I", 2051, len(labels), 28, 28) + pixels.tobytes(),
+        LABEL_FILE: struct.pack(">2I", 2049, len(labels)) + bytes(labels),
+    }
+
+
+@pytest.mark.parametrize("folder", ["data", "MNIST/raw", "fashion-mnist"])
+@pytest.mark.parametrize(("name", "twin"), [("mnist", "fashion-mnist"), ("fashion-mnist", "mnist")])
+def test_the_content_decides_whatever_the_folder_is_called(tmp_path, folder, name, twin):
+    pixels, files = look_alike(name, LABELS)
+    write(tmp_path / folder, files)
+    check(ex.load_dataset(name, tmp_path / folder), pixels)
+    with pytest.raises(
+        ValueError, match=f"root must hold {twin}, but .*{IMAGE_FILE} has the images of {name}"
+    ):
+        ex.load_dataset(twin, tmp_path / folder)
+
+
+def test_the_labels_of_one_do_not_pass_with_the_images_of_the_other(tmp_path):
+    write(tmp_path, look_alike("fashion-mnist", [5, 0, 4, 1, 9, 2, 1, 3, 1, 4])[1])
+    with pytest.raises(ValueError, match=f"{LABEL_FILE} has the labels of mnist"):
+        ex.load_dataset("fashion-mnist", tmp_path)
+
+
+@pytest.mark.parametrize("file", [IMAGE_FILE, LABEL_FILE])
+def test_one_changed_value_in_a_whole_set_is_noticed(tmp_path, monkeypatch, file):
+    digests = hashlib.md5(PIXELS.tobytes()).hexdigest(), hashlib.md5(bytes(LABELS)).hexdigest()
+    monkeypatch.setitem(twins.MARKS, "mnist", dataclasses.replace(twins.MARKS["mnist"], digests=digests))
+    monkeypatch.setattr(twins, "_PUBLISHED_LENGTH", 5)
+    write(tmp_path, IDX)
+    check(ex.load_dataset("mnist", tmp_path))
+    write(tmp_path, {file: flipped(IDX[file], len(IDX[file]) - 2)})
+    with pytest.warns(UserWarning, match=f"{file} is not the published file of mnist"):
+        ex.load_dataset("mnist", tmp_path)
+
+
+@pytest.mark.skipif(not DEBIAN.is_dir(), reason="needs Debian's dataset-fashion-mnist")
+def test_the_real_fashion_mnist():
+    x, y = ex.load_dataset("fashion-mnist", DEBIAN)
+    assert x.shape == (60_000, 784)
+    assert np.bincount(y).tolist() == [6000] * 10
+    with pytest.raises(ValueError, match="has the images of fashion-mnist"):
+        ex.load_dataset("mnist", DEBIAN)
 
 
 @pytest.mark.parametrize(
