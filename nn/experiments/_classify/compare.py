@@ -1,76 +1,94 @@
-"""Compare initialization schemes on a classification task."""
+"""Compare initialization schemes on a user's data and model."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from itertools import pairwise
-from typing import Any
+import math
+from collections.abc import Iterable, Mapping
+from functools import partial
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from torch import Tensor
+from torch import Tensor, nn
 
-from fixedpoint import weights
-from fixedpoint._schemes.registry import DEFAULT_NOISE, SCHEMES
+from fixedpoint._schemes.registry import DEFAULT_NOISE
 from nn._arguments import check_integers, check_noise_fits
-from nn.experiments._classify.ensemble import Ensemble
+from nn.experiments._classify import samples
+from nn.experiments._classify.ensemble import numbers_held
+from nn.experiments._classify.networks import MAX_NUMBERS, Maker, Networks, check_maker, made, perceptron
+from nn.experiments._classify.randomness import BUILDING, seeded, split, stream
 from nn.experiments._classify.result import Comparison
-from nn.experiments._classify.samples import samples
-from nn.experiments._runtime.device import Device, check_device
+from nn.experiments._classify.schemes import Scheme, by_name, name_of
+from nn.experiments._classify.training import Training
+from nn.experiments._runtime.device import Device, check_device, own_settings
 from statmech._core import checks, display
 
-_MAX_NUMBERS = 2 * 10**9
 _MAX_SEEDS = 100_000
+_VALIDATION = 0.15
+_EMBEDDINGS = (nn.Embedding, nn.EmbeddingBag)
 _FRACTION: checks.Rule = ("a fraction between 0 and 1, both excluded", lambda x: (x > 0) & (x < 1))
-_SPLIT, _WEIGHTS, _BATCHES = range(3)
 
 
 def compare(
     x: ArrayLike | Tensor,
     y: ArrayLike | Tensor,
     *,
-    hidden: Iterable[int],
-    schemes: str | Iterable[str] = ("xavier", "fixed_point", "isometric"),
+    hidden: Iterable[int] | None = None,
+    activation: Maker | None = None,
+    model: Maker | None = None,
+    task: str | None = None,
+    schemes: Scheme | Iterable[Scheme] | Mapping[str, Scheme] = ("xavier", "fixed_point", "isometric"),
     seeds: int | Iterable[int] = 10,
+    folds: int = 1,
     epochs: int = 20,
     noise: float = DEFAULT_NOISE,
     learning_rate: float = 1e-4,
     batch_size: int = 64,
-    validation: float = 0.15,
+    validation: float = _VALIDATION,
     seed: int = 0,
     device: Device = None,
     dtype: torch.dtype = torch.float32,
     progress: bool = True,
 ) -> Comparison:
-    """Train a tanh classifier from each scheme and seed, and score it on held-out data after each epoch.
+    r"""Train a network from each scheme and seed, and score it on held-out data after each epoch.
 
-    The defaults are the tanh paper's protocol. All the networks train together as one batched ensemble,
-    and each takes the steps that `nn.mlp` with the same weights would take under `torch.optim.Adam`.
+    The defaults are the tanh paper's protocol. The networks train together where they can, and each takes
+    the steps that it would take alone under `torch.optim.Adam`.
 
     Parameters
     ----------
     x : array_like or Tensor
-        One sample per row; further axes are flattened. The values are used as they are, so scale them to
-        order 1.
+        One sample per row. `hidden` flattens further axes, and `model` gets them as they are. The values
+        are not rescaled, so scale them to order 1. Integers stay integers for a model with an embedding.
     y : array_like or Tensor
-        One label per sample: numbers, strings or booleans.
-    hidden : sequence of int
-        The width of each hidden layer, such as ``[8] * 20``.
-    schemes : sequence of {"fixed_point", "isometric", "xavier", "orthogonal"}
-        The schemes to compare.
+        One label per sample: numbers, strings or booleans. For a regression, a number or a row of them.
+    hidden : sequence of int, optional
+        The width of each hidden layer, such as ``[8] * 20``. Give either this or `model`.
+    activation : callable, optional
+        Makes the module that follows each hidden layer, such as `torch.nn.GELU`. The default is tanh.
+    model : callable, optional
+        Makes a new module at each call, which maps a batch to a logit per class or to the columns of `y`.
+    task : {"classification", "regression"}, optional
+        Whether the loss is the cross-entropy or the mean squared error. By default it is classification,
+        and a `y` that looks continuous is refused.
+    schemes : sequence or dict of str or callable
+        A string is a scheme of `nn.initialize`, or "as_built" for the weights that the layers start with.
+        A function ``f(model)`` works in place, with gradients off, and goes by its ``__name__``. The keys
+        of a dict name its entries.
     seeds : int or sequence of int
-        The number of runs per scheme, or which ones: ``seeds=[3]`` is the fourth run of ``seeds=10``.
+        The number of runs per scheme and split, or which: ``seeds=[3]`` is the fourth run of ``seeds=10``.
+    folds : int
+        With 2 or more, cross-validate: the samples are dealt into that many parts, each held out in turn.
     epochs : int
         The number of passes over the training part.
     noise : float
         As for `nn.initialize`.
     learning_rate, batch_size
-        Of Adam, which minimizes the mean cross-entropy. An epoch's last batch may be smaller.
+        Of Adam. An epoch's last batch may be smaller.
     validation : float
-        The fraction of the samples to hold out.
+        The fraction of the samples to hold out. `folds` replaces it.
     seed : int
-        Fixes the split, and with `seeds` every other random choice.
+        Fixes the splits, and with `seeds` every other random choice, those of torch in your code included.
     device : torch.device or str, optional
         Where to train. By default that is where `x` is.
     dtype : {torch.float32, torch.float64}
@@ -82,17 +100,23 @@ def compare(
     -------
     Comparison
 
+    Warns
+    -----
+    UserWarning
+        If a feature or a regression's target is far from order 1, or a scheme has to skip a parameter.
+
     Notes
     -----
-    All runs share one random split. Each seed has its own weights and its own order of batches, and the
-    schemes share that order. The spread over seeds therefore leaves out the luck of the split.
+    Each seed has its own weights and its own order of batches, and the schemes share that order. Without
+    `folds` all runs share one split, so their spread leaves out its luck, which is large on a small table.
 
-    The ensemble holds four numbers per parameter, and the activations of a batch. More than 2 × 10⁹ in all
-    are refused: divide `seeds` among several calls, and join them with `Comparison.join`.
+    More than $2 \times 10^9$ numbers in memory are refused: divide `seeds` among several calls, and join
+    them with `Comparison.join`.
 
     Examples
     --------
     >>> import numpy as np
+    >>> import torch
     >>> from nn import experiments as ex
     >>> x = np.random.default_rng(0).normal(size=(400, 2))
     >>> y = np.where(x[:, 0] > x[:, 1], "below", "above")
@@ -101,89 +125,125 @@ def compare(
     (3, 10)
     >>> bool(result.best("accuracy")["fixed_point"].mean() > 0.9)
     True
+
+    A regression with GELU and an initializer of your own, on 3 folds with 2 seeds each:
+
+    >>> def halved(model):
+    ...     for parameter in model.parameters():
+    ...         parameter.mul_(0.5)
+    >>> result = ex.compare(x, x.prod(1), hidden=[8], activation=torch.nn.GELU, task="regression",
+    ...                     schemes=["xavier", halved], folds=3, seeds=2, epochs=4)
+    >>> result.loss["halved"].shape
+    (6, 4)
     """
-    hidden = check_integers("hidden", hidden, 1, "[8] * 20")
-    schemes = _schemes(schemes)
+    hidden = _check_network(hidden, activation, model)
+    if task is not None:
+        checks.choice("task", task, ("classification", "regression"))
+    named = by_name(schemes)
     runs = _seeds(seeds)
-    epochs = checks.integer("epochs", epochs, maximum=_MAX_NUMBERS // (2 * len(runs) * len(schemes)))
+    folds = checks.integer("folds", folds)
+    count = len(runs) * len(named)
+    epochs = checks.integer("epochs", epochs, maximum=MAX_NUMBERS // (2 * count * folds))
     noise = checks.scalar("noise", noise, checks.NON_NEGATIVE)
     learning_rate = checks.scalar("learning_rate", learning_rate, checks.POSITIVE)
     batch_size = checks.integer("batch_size", batch_size)
     validation = checks.scalar("validation", validation, _FRACTION)
+    if folds > 1 and validation != _VALIDATION and not math.isclose(validation * folds, 1, rel_tol=0.02):
+        raise ValueError(
+            f"validation must be left out with folds, which hold out 1/{folds}, got {validation}"
+        )
     seed = checks.integer("seed", seed, 0)
     if dtype not in (torch.float32, torch.float64):
         raise ValueError(f"dtype must be torch.float32 or torch.float64, got {dtype!r:.60}")
     check_noise_fits(noise, dtype)
-    features, labels, classes = samples(x, y, dtype)
-    device = check_device(device, features.device)
-    held_out, training = split(len(labels), validation, seed)
-    batch_size = min(batch_size, len(training))
-    widths = [features.shape[1], *hidden, classes]
-    _check_size(widths, len(runs) * len(schemes), batch_size)
+    features = samples.as_tensor("x", x, dtype)
+    device = check_device(device, features.device, dtype)
 
-    ensemble = Ensemble(
-        features.to(device), labels.to(device), widths, len(runs), len(schemes), learning_rate
+    with own_settings(device):
+        if task == "regression":
+            targets = samples.as_real("y", samples.as_tensor("y", y, dtype), device, dtype)
+            outputs = tuple(targets.shape[1:])
+        else:
+            labels, classes = samples.as_classes(y, declared=task is not None)
+            targets, outputs = labels.to(device), (classes,)
+        if len(features) != len(targets):
+            raise ValueError(f"x and y must have the same length, got {len(features)} and {len(targets)}")
+        splits = split(len(targets), validation, folds, seed)
+        lengths = [len(fold.training) for fold in splits]
+        batch_size = min(batch_size, max(lengths))
+
+        if model is None:
+            features = features.flatten(1)
+            widths = [features.shape[1], *hidden, math.prod(outputs)]
+            _check_size("hidden", count * numbers_held(widths, batch_size))
+            make = partial(perceptron, widths, activation or nn.Tanh)
+        else:
+            widths, make = None, partial(made, "model", model)
+        rng = stream(seed, BUILDING)
+        with seeded(rng, device):
+            first = make()
+        if features.is_floating_point() or not any(isinstance(m, _EMBEDDINGS) for m in first.modules()):
+            features = samples.as_real("x", features, device, dtype)
+        else:
+            features = features.to(device).long()
+        networks = Networks(make, first, widths, named, noise, features, dtype)
+        networks.check_fit(rng, outputs, {batch_size} | {n % batch_size or batch_size for n in lengths})
+        if model is not None:
+            _check_size("model", count * networks.numbers_at_rest + networks.numbers_in_a_step)
+
+        total = count * epochs * sum(-(-length // batch_size) for length in lengths)
+        with display.progress_bar(None, "compare", show=progress, total=total) as bar:
+            training = Training(networks, features, targets, runs, epochs, batch_size, learning_rate, bar)
+            scores = np.concatenate(list(map(training.on, splits)), axis=1)
+
+    accuracy, loss = ({name: score[:, k].copy() for k, name in enumerate(named)} for score in scores)
+    return Comparison(
+        {} if task == "regression" else accuracy,
+        loss,
+        hidden,
+        runs,
+        folds,
+        _describe(first, model),
+        training.unbatched,
     )
-    del features  # the ensemble has its own copy
-    for group, run in enumerate(runs):
-        for member, scheme in enumerate(schemes):
-            rng = stream(seed, _WEIGHTS, run)
-            ensemble.set_weights(group, member, weights(widths, scheme, noise=noise, rng=rng))
-    shufflers = [stream(seed, _BATCHES, run) for run in runs]
-
-    scores = np.empty((2, len(runs), len(schemes), epochs))
-    total = epochs * -(-len(training) // batch_size)
-    with display.progress_bar(None, "compare", show=progress, total=total) as bar:
-        for epoch in range(epochs):
-            order = torch.as_tensor(np.stack([rng.permutation(training) for rng in shufflers]), device=device)
-            for batch in order.split(batch_size, dim=1):
-                ensemble.step(batch)
-                bar.update()
-            scores[..., epoch] = ensemble.evaluate(torch.as_tensor(held_out, device=device), batch_size)
-
-    scores[0][np.isnan(scores[1])] = np.nan  # the largest of NaN logits is no prediction
-    accuracy, loss = ({name: score[:, k].copy() for k, name in enumerate(schemes)} for score in scores)
-    return Comparison(accuracy, loss, hidden, runs)
 
 
-def stream(seed: int, purpose: int, run: int = 0) -> np.random.Generator:
-    """Random numbers that do not depend on which other runs or schemes are in the ensemble."""
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(purpose, run)))
-
-
-def split(count: int, validation: float, seed: int) -> list[np.ndarray]:
-    """The numbers of the held-out samples, and of the training samples."""
-    held_out = round(count * validation)
-    if not 0 < held_out < count:
-        raise ValueError(
-            f"validation must leave at least one of the {count} samples on each side, got {validation}"
-        )
-    return np.split(stream(seed, _SPLIT).permutation(count), [held_out])
+def _check_network(
+    hidden: Iterable[int] | None, activation: Maker | None, model: Maker | None
+) -> tuple[int, ...]:
+    """The hidden widths, which a user's own model does not have."""
+    if (hidden is None) == (model is None):
+        raise TypeError("give either hidden, such as [8] * 20, or model, a function that makes a module")
+    if model is not None:
+        if activation is not None:
+            raise TypeError("activation must be left out with model, which brings its own")
+        check_maker("model", model, "its class, or lambda: copy.deepcopy(module)")
+        return ()
+    if activation is not None:
+        check_maker("activation", activation, "torch.nn.GELU without parentheses")
+    return check_integers("hidden", hidden, 1, "[8] * 20")
 
 
 def _seeds(seeds: int | Iterable[int]) -> tuple[int, ...]:
     if not isinstance(seeds, Iterable):
         return tuple(range(checks.integer("seeds", seeds, maximum=_MAX_SEEDS)))
-    return _distinct("seeds", check_integers("seeds", seeds, 0, "[0, 1, 2]"))
+    runs = check_integers("seeds", seeds, 0, "[0, 1, 2]")
+    if not runs or len(set(runs)) < len(runs):
+        raise ValueError(f"seeds must hold at least one entry and none twice, got {list(runs)!r:.80}")
+    return runs
 
 
-def _schemes(schemes: str | Iterable[str]) -> tuple[str, ...]:
-    names = schemes if isinstance(schemes, Iterable) and not isinstance(schemes, str) else [schemes]
-    return _distinct("schemes", tuple(str(checks.choice("schemes", name, SCHEMES)) for name in names))
-
-
-def _distinct(name: str, values: tuple[Any, ...]) -> tuple[Any, ...]:
-    if not values or len(set(values)) < len(values):
-        raise ValueError(f"{name} must hold at least one entry and none twice, got {list(values)!r:.80}")
-    return values
-
-
-def _check_size(widths: list[int], networks: int, batch_size: int) -> None:
-    parameters = sum((fan_in + 1) * fan_out for fan_in, fan_out in pairwise(widths))
-    # Up to three batch sizes have buffers: the usual one, and the last of training and of validation.
-    numbers = networks * (4 * parameters + 3 * batch_size * (sum(widths) + 2 * max(widths[1:])))
-    if numbers > _MAX_NUMBERS:
+def _check_size(network: str, numbers: int) -> None:
+    if numbers > MAX_NUMBERS:
         raise ValueError(
-            f"hidden, schemes, seeds and batch_size must need at most {_MAX_NUMBERS:,} numbers in memory, "
+            f"{network}, schemes, seeds and batch_size must need at most {MAX_NUMBERS:,} numbers in memory, "
             f"got {numbers:,}: pass fewer seeds at a time"
         )
+
+
+def _describe(first: nn.Module, model: Maker | None) -> str:
+    """The name of a user's model, or of an activation other than tanh."""
+    if model is not None:
+        return name_of(model).replace("<lambda>", type(first).__name__)
+    activations = [type(module).__name__ for module in first.children()][1:2]
+    return "".join(name for name in activations if name != "Tanh")

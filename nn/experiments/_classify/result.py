@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from statmech._core import checks, display
 from statmech._core.checks import Array
-from statmech._core.result import Result
+from statmech._core.result import Layout, Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,18 +19,26 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Result):
-    """Scores on the validation split, by scheme, seed and epoch.
+    """Scores on held-out data, by scheme, run and epoch.
 
     Attributes
     ----------
     accuracy : dict of str to ndarray
-        For each scheme, the fraction classified correctly after each epoch, of shape (seeds, epochs).
+        For each scheme, the fraction classified correctly after each epoch, of shape (folds × seeds,
+        epochs): all seeds of the first fold come first. It is empty for a regression.
     loss : dict of str to ndarray
-        The mean cross-entropy, likewise. Both are NaN for a run whose weights have overflowed.
+        The mean cross-entropy, or a regression's mean squared error, likewise. Both are NaN for a run whose
+        weights have overflowed.
     hidden : tuple of int
-        The widths of the hidden layers.
+        The widths of the hidden layers; empty for a model of your own.
     seeds : tuple of int
-        The run in each row.
+        The run in each row of a fold.
+    folds : int
+        The number of splits.
+    network : str
+        The name of your model, or of the activation; empty for tanh layers.
+    unbatched : str
+        Why networks had to train one at a time, which is slower; empty if none had to.
 
     Examples
     --------
@@ -47,6 +55,9 @@ class Comparison(Result):
     loss: dict[str, Array]
     hidden: tuple[int, ...]
     seeds: tuple[int, ...]
+    folds: int = 1
+    network: str = ""
+    unbatched: str = ""
 
     @classmethod
     def join(cls, parts: Iterable[Comparison]) -> Comparison:
@@ -57,34 +68,50 @@ class Comparison(Result):
         first = parts[0]
         if len({(part.hidden, frozenset(part.loss), part._epochs) for part in parts}) > 1:
             raise ValueError("parts must all have the same hidden layers, schemes and epochs")
+        if len({(part.network, part.folds, bool(part.accuracy)) for part in parts}) > 1:
+            raise ValueError("parts must all have the same model or activation, folds and task")
         seeds = tuple(seed for part in parts for seed in part.seeds)
         if len(set(seeds)) < len(seeds):
             raise ValueError(f"parts must hold no seed twice, got {seeds}")
-        accuracy = {name: np.vstack([part.accuracy[name] for part in parts]) for name in first.accuracy}
-        loss = {name: np.vstack([part.loss[name] for part in parts]) for name in first.loss}
-        return cls(accuracy, loss, first.hidden, seeds)
 
-    def best(self, y: str = "accuracy") -> dict[str, Array]:
-        """Each seed's "accuracy" or "loss" at the epoch where the mean over seeds is best, by scheme.
+        def joined(y: str) -> dict[str, Array]:
+            blocks = {name: [part._by_fold(y, name) for part in parts] for name in getattr(first, y)}
+            return {name: np.hstack(block).reshape(-1, first._epochs) for name, block in blocks.items()}
 
-        The mean of these values is what the tanh paper's Tables 1 and 2 report.
+        unbatched = max(part.unbatched for part in parts)
+        return replace(
+            first, accuracy=joined("accuracy"), loss=joined("loss"), seeds=seeds, unbatched=unbatched
+        )
+
+    def best(self, y: str | None = None) -> dict[str, Array]:
+        """Each run's "accuracy" or "loss" at the epoch where the mean over runs is best, by scheme.
+
+        The default is the accuracy, or a regression's loss. The mean of these values is what the tanh
+        paper's Tables 1 and 2 report.
         """
-        return {name: scores[:, self._best_epoch(y, name)] for name, scores in self._scores(y).items()}
+        y = self._score(y)
+        return {name: scores[:, self._best_epoch(y, name)] for name, scores in getattr(self, y).items()}
 
-    def plot(self, y: str = "accuracy", *, ax: Axes | None = None, **line_options: Any) -> Axes:
-        """Plot the mean "accuracy" or "loss" of each scheme by epoch, in a band of ± one s.d. over seeds.
+    def to_dict(self) -> dict[str, Any]:
+        """The fields by name, without `folds`, `network` and `unbatched` where they have nothing to say."""
+        silent = {"folds": 1, "network": "", "unbatched": ""}
+        return {k: v for k, v in super().to_dict().items() if k not in silent or v != silent[k]}
 
-        A `label` goes in front of each scheme's name. Returns the axes.
+    def plot(self, y: str | None = None, *, ax: Axes | None = None, **line_options: Any) -> Axes:
+        """Plot the mean "accuracy" or "loss" of each scheme by epoch, in a band of ± one s.d. over runs.
+
+        The default is as for `best`. A `label` goes in front of each scheme's name. Returns the axes.
         """
         from matplotlib.ticker import MaxNLocator
 
-        by_scheme = self._scores(y)
-        ax = display.axes(ax, "epoch", f"validation {y}")
+        y = self._score(y)
+        ax = display.axes(ax, "epoch", f"validation {y if self.accuracy else 'mean squared error'}")
         epochs = np.arange(1, self._epochs + 1)
         prefix = line_options.pop("label", None)
         marker: dict[str, Any] = {"marker": "o"} if len(epochs) == 1 else {}
-        for name, scores in by_scheme.items():
-            label = name if prefix is None else f"{prefix}, {name}"
+        for name, scores in getattr(self, y).items():
+            text = display.literal(name).lstrip("_")  # a legend leaves out what starts with an underscore
+            label = text if prefix is None else f"{prefix}, {text}"
             mean = scores.mean(0)
             (line,) = ax.plot(epochs, mean, label=label, **marker | line_options)
             if len(scores) > 1:
@@ -95,32 +122,76 @@ class Comparison(Result):
         return ax
 
     def __repr__(self) -> str:
-        columns = {
-            "scheme": list(self.accuracy),
-            "accuracy (%)": [_summary(100 * values, 2) for values in self.best("accuracy").values()],
-            "epoch": [self._best_epoch("accuracy", name) + 1 for name in self.accuracy],
-            "loss": [_summary(values, 3) for values in self.best("loss").values()],
-            "epoch of loss": [self._best_epoch("loss", name) + 1 for name in self.loss],
-        }
-        what = "mean ± s.d. over seeds" if len(self.seeds) > 1 else "scores"
-        title = f"hidden layers {_shape(self.hidden)}, seeds {len(self.seeds)}, epochs {self._epochs}"
-        return f"{title}: validation {what} at the best epoch\n{display.table(columns)}"
+        columns: dict[str, list[Any]] = {"scheme": list(self.loss)}
+        losses = self.best("loss").values()
+        epochs = [self._best_epoch("loss", name) + 1 for name in self.loss]
+        if self.accuracy:
+            columns["accuracy (%)"] = [_summary(100 * values, ".2f") for values in self.best().values()]
+            columns["epoch"] = [self._best_epoch("accuracy", name) + 1 for name in self.accuracy]
+            columns |= {"loss": [_summary(values, ".3f") for values in losses], "epoch of loss": epochs}
+        else:
+            columns |= {
+                "mean squared error": [_summary(values, "#.3g") for values in losses],
+                "epoch": epochs,
+            }
+        over = ["seeds"] * (len(self.seeds) > 1)
+        layers = f"hidden layers {_shape(self.hidden)}"
+        title = [self.network] if self.network and not self.hidden else [f"{layers} {self.network}".strip()]
+        if self.folds > 1:
+            columns["folds won"] = self._wins()
+            title.append(f"folds {self.folds}")
+            over.insert(0, "folds")
+        title += [f"seeds {len(self.seeds)}", f"epochs {self._epochs}"]
+        what = f"mean ± s.d. over {' and '.join(over)}" if over else "scores"
+        lines = [
+            f"{', '.join(title)}: validation {what} at the best epoch",
+            display.table(columns, max_rows=None),
+        ]
+        if self.unbatched:
+            lines.append(f"trained one at a time: {self.unbatched}")
+        return "\n".join(lines)
+
+    def _layout(self) -> Layout:
+        layout: Layout = {"scheme": (("scheme",), list(self.loss))}
+        if self.folds > 1:
+            layout["fold"] = (("fold",), np.arange(self.folds))
+        layout["seed"] = (("seed",), np.array(self.seeds))
+        layout["epoch"] = (("epoch",), np.arange(1, self._epochs + 1))
+        dimensions, shape = tuple(layout), [len(values) for _, values in layout.values()]
+        for y in ("accuracy", "loss"):
+            if scores := getattr(self, y):
+                layout[y] = (dimensions, np.reshape([scores[name] for name in self.loss], shape))
+        return layout
 
     @property
     def _epochs(self) -> int:
         return next(iter(self.loss.values())).shape[1]
 
-    def _scores(self, y: str) -> dict[str, Array]:
-        return self.accuracy if checks.choice("y", y, ("accuracy", "loss")) == "accuracy" else self.loss
+    def _by_fold(self, y: str, scheme: str) -> Array:
+        return getattr(self, y)[scheme].reshape(self.folds, -1, self._epochs)
+
+    def _score(self, y: str | None) -> str:
+        scores = ("accuracy", "loss") if self.accuracy else ("loss",)
+        return scores[0] if y is None else checks.choice("y", y, scores)
 
     def _best_epoch(self, y: str, scheme: str) -> int:
-        badness = self._scores(y)[scheme].mean(0) * (-1 if y == "accuracy" else 1)
-        return int(np.argmin(np.nan_to_num(badness, nan=np.inf)))
+        return int(np.argmin(_badness(y, getattr(self, y)[scheme].mean(0))))
+
+    def _wins(self) -> list[int]:
+        """For each scheme, the folds on which no other has a better mean."""
+        means = np.array([values.reshape(self.folds, -1).mean(1) for values in self.best().values()])
+        badness = _badness(self._score(None), means)
+        return (np.isclose(badness, badness.min(0), rtol=1e-12, atol=0) & (badness < np.inf)).sum(1).tolist()
 
 
-def _summary(values: Array, decimals: int) -> str:
-    mean = f"{values.mean():.{decimals}f}"
-    return f"{mean} ± {values.std(ddof=1):.{decimals}f}" if len(values) > 1 else mean
+def _badness(y: str, scores: Array) -> Array:
+    return np.where(np.isnan(scores), np.inf, -scores if y == "accuracy" else scores)
+
+
+def _summary(values: Array, style: str) -> str:
+    with np.errstate(invalid="ignore"):  # an infinite loss has no spread
+        mean = f"{values.mean():{style}}"
+        return f"{mean} ± {values.std(ddof=1):{style}}" if len(values) > 1 else mean
 
 
 def _shape(hidden: tuple[int, ...]) -> str:

@@ -1,53 +1,100 @@
-"""Turn a user's features and labels into tensors, or say what is wrong with them."""
+"""Turn a user's features and targets into tensors, or say what is wrong with them."""
 
 from __future__ import annotations
 
+import numbers
+import warnings
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from nn.experiments._runtime.device import moved
 
-def samples(x: Any, y: Any, dtype: torch.dtype) -> tuple[Tensor, Tensor, int]:
-    """The features as (samples, features), the labels as 0, 1, ..., and the number of classes."""
-    features, labels = _features(x, dtype), _labels(y)
-    if len(features) != len(labels):
-        raise ValueError(f"x and y must have the same length, got {len(features)} and {len(labels)}")
+_FEW_CLASSES = 10
+_LARGE, _SMALL, _NEGLIGIBLE = 20, 0.02, 1e-3
+_SAY_WHICH = 'pass task="regression" to predict it as a number, or task="classification" if these are classes'
+
+
+def as_tensor(name: str, values: Any, dtype: torch.dtype) -> Tensor:
+    """`values` as a tensor with a row per sample, which may share their memory. Integers stay integers."""
+    if isinstance(values, Tensor):
+        if values.is_complex():
+            raise TypeError(f"{name} must hold real numbers, got {values.dtype}")
+        tensor = values.detach().to_dense()
+    else:
+        try:
+            array = np.asarray(values.toarray() if hasattr(values, "toarray") else values)
+            if array.dtype.kind not in "biufO":
+                raise TypeError
+            kind = array.dtype.newbyteorder("=") if array.dtype.kind in "iu" else f"f{dtype.itemsize}"
+            with np.errstate(over="ignore"):
+                tensor = torch.from_numpy(np.require(array, kind, "CW"))
+        except (TypeError, ValueError):
+            raise TypeError(
+                f"{name} must be a rectangular array of real numbers, got {values!r:.60}"
+            ) from None
+    if not tensor.ndim or not tensor.numel():
+        raise ValueError(f"{name} must have a row of numbers per sample, got shape {tuple(tensor.shape)}")
+    return tensor.unsqueeze(1) if tensor.ndim == 1 else tensor
+
+
+def as_real(name: str, tensor: Tensor, device: torch.device, dtype: torch.dtype) -> Tensor:
+    """`tensor` in `dtype` on `device`. It must be finite there, and should be of order 1."""
+    tensor = moved(tensor, device, dtype)
+    table = tensor.flatten(1)
+    word = "feature" if name == "x" else "column"
+    peak = torch.maximum(table.amax(0), -table.amin(0))
+    if not peak.isfinite().all():
+        row, column = table.isfinite().logical_not().nonzero()[0].tolist()
+        raise ValueError(
+            f"{name} must be finite in {dtype}, got {table[row, column]} in sample {row}, {word} {column}"
+        )
+    # Block by block, so as to need no second copy of the data.
+    squares = sum(block.square().sum(0) for block in table.split(1 + 2**18 // table.shape[1]))
+    rms = torch.as_tensor(squares / len(table)).sqrt()
+    # An image's corners are nearly always 0, so a single feature is too small only if all its values are.
+    small = peak > 0 if rms.max() < _SMALL else (peak > 0) & (peak < _NEGLIGIBLE)
+    if far := ((rms > _LARGE) | small).nonzero().flatten().tolist():
+        others = f", and {len(far) - 1} more are as far off" if len(far) > 1 else ""
+        warnings.warn(
+            f"{name} is far from order 1: {word} {far[0]} has a root mean square of {rms[far[0]]:.3g}"
+            f"{others}. The schemes and the learning rate assume order 1, so rescale {name}",
+            stacklevel=3,
+        )
+    return tensor
+
+
+def as_classes(y: Any, declared: bool) -> tuple[Tensor, int]:
+    """The labels as 0, 1, ..., and the number of classes. If not `declared` classes, they must look it."""
+    labels = _labels(y)
     try:
-        classes, numbers = np.unique(labels, return_inverse=True)
+        classes, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
     except TypeError:
         raise TypeError("y must hold labels of one kind, such as all numbers or all strings") from None
     if len(classes) < 2:
         raise ValueError(f"y must hold at least two classes, got only {classes.tolist()[0]!r}")
     if len(classes) == len(labels):
-        raise ValueError(f"y must hold class labels, got {len(labels)} values that all differ")
-    return features, torch.from_numpy(numbers).long(), len(classes)
-
-
-def _features(x: Any, dtype: torch.dtype) -> Tensor:
-    if isinstance(x, Tensor):
-        if x.is_complex():
-            raise TypeError(f"x must hold real numbers, got {x.dtype}")
-        features = x.detach().to_dense().to(dtype)
-    else:
-        try:
-            array = np.asarray(x.toarray() if hasattr(x, "toarray") else x)
-            if array.dtype.kind not in "biufO":
-                raise TypeError
-            with np.errstate(over="ignore"):
-                features = torch.from_numpy(array.astype(torch.empty(0, dtype=dtype).numpy().dtype, "C"))
-        except (TypeError, ValueError):
-            raise TypeError(f"x must be a rectangular array of real numbers, got {x!r:.60}") from None
-    if not features.ndim or not features.numel():
-        raise ValueError(f"x must have a row of features per sample, got shape {tuple(features.shape)}")
-    features = features.reshape(len(features), -1)
-    if not torch.stack(features.aminmax()).isfinite().all():
-        row, column = features.isfinite().logical_not().nonzero()[0].tolist()
         raise ValueError(
-            f"x must be finite in {dtype}, got {features[row, column]} in sample {row}, feature {column}"
+            f"y must hold class labels, got {len(labels)} values that all differ: "
+            'pass task="regression" to predict a number'
         )
-    return features
+    if not declared and len(classes) > _FEW_CLASSES and isinstance(classes[0], numbers.Number):
+        _check_not_measured(classes.astype(float), counts)
+    return torch.from_numpy(codes).long(), len(classes)
+
+
+def _check_not_measured(values: np.ndarray, counts: np.ndarray) -> None:
+    """Refuse a quantity that was rounded, and warn where the numbers alone cannot tell."""
+    whole = bool(np.all(values == np.floor(values)))
+    if whole and values[0] >= 0 and values[-1] < 1.25 * len(values):  # classes are numbered from 0 or 1
+        return
+    found = f"{len(values)} distinct numbers from {values[0]:g} to {values[-1]:g}"
+    if not whole or np.mean(counts == 1) > 0.1:
+        raise ValueError(f"y must hold class labels, but looks continuous, with {found}: {_SAY_WHICH}")
+    if len(values) > 2 * _FEW_CLASSES:
+        warnings.warn(f"y has {found}, and each is taken as a class: {_SAY_WHICH}", stacklevel=4)
 
 
 def _labels(y: Any) -> np.ndarray:
@@ -59,11 +106,14 @@ def _labels(y: Any) -> np.ndarray:
         labels = labels[:, 0]
     if labels.ndim != 1:
         raise ValueError(
-            f"y must hold one label per sample (for one-hot rows pass y.argmax(1)), got shape {labels.shape}"
+            "y must hold one label per sample (for one-hot rows pass y.argmax(1), and for several numbers "
+            f'task="regression"), got shape {labels.shape}'
         )
     for index, label in enumerate(labels):
         if _is_missing(label):
             raise ValueError(f"y must have no missing labels, got {label} at index {index}")
+    if not len(labels):
+        raise ValueError("y must hold one label per sample, got none")
     return labels
 
 

@@ -42,6 +42,20 @@ def times_slope(a: Tensor, h: Tensor, out: Tensor) -> Step:
     return partial(torch.ops.aten.tanh_backward.grad_input, a, h, grad_input=out)
 
 
+def activation(module: torch.nn.Module, z: Tensor, h: Tensor, a: Tensor) -> tuple[Step, Step]:
+    """The steps h = g(z), and later a = a · g′(z), for an elementwise module. z may change in between."""
+    if type(module) is torch.nn.Tanh:
+        return tanh(z, h), times_slope(a, h, a)
+    graph: list[Tensor] = []
+
+    def forward() -> None:
+        leaf = z.clone().requires_grad_()
+        graph[:] = module.forward(leaf.clone() if getattr(module, "inplace", False) else leaf), leaf
+        h.copy_(graph[0].detach())
+
+    return forward, lambda: a.copy_(*torch.autograd.grad(graph[0], graph[1], a))
+
+
 def run(steps: Iterable[Step]) -> None:
     """Take the steps in order. As in torch, an overflow shows in the values and not as a warning."""
     with np.errstate(all="ignore"):

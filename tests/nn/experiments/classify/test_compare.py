@@ -10,8 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fixedpoint as fp
 import nn as snn
 from nn import experiments as ex
-from nn.experiments._classify import compare as compare_module
+from nn.experiments._classify import randomness
 from nn.experiments._classify.ensemble import Ensemble
+from nn.experiments._classify.training import Training
 from nn.experiments._runtime import layer_ops
 
 RNG = np.random.default_rng(0)
@@ -57,13 +58,14 @@ def test_each_member_takes_the_steps_of_a_plain_model(hidden, numpy_ops, monkeyp
 
 def test_the_default_protocol_equals_a_plain_training_loop():
     result = ex.compare(X, Y, hidden=[5, 4], seeds=2, epochs=3, dtype=torch.float64)
-    held_out, training = compare_module.split(150, 0.15, 0)
+    (fold,) = randomness.split(150, 0.15, 1, 0)
+    held_out, training = fold.held_out, fold.training
     assert len(held_out) == 22
     assert sorted([*held_out, *training]) == list(range(150))
     for scheme in ("xavier", "fixed_point", "isometric"):
-        model = plain_model([6, 5, 4, 3], scheme, compare_module.stream(0, compare_module._WEIGHTS, 1))
+        model = plain_model([6, 5, 4, 3], scheme, randomness.stream(0, randomness.WEIGHTS, 1))
         adam = torch.optim.Adam(model.parameters(), lr=1e-4)
-        shuffler = compare_module.stream(0, compare_module._BATCHES, 1)
+        shuffler = randomness.stream(0, randomness.BATCHES, 1)
         for epoch in range(3):
             for batch in np.split(shuffler.permutation(training), [64]):
                 plain_step(model, adam, batch)
@@ -111,7 +113,8 @@ def test_any_arrays_and_labels(x, y):
 
 
 def test_an_overflowing_run_has_no_accuracy_and_spares_the_others():
-    result = ex.compare(1e3 * X, Y, noise=3e37, **SMALL | {"hidden": []})
+    with pytest.warns(UserWarning, match="far from order 1"):
+        result = ex.compare(1e3 * X, Y, noise=3e37, **SMALL | {"hidden": []})
     assert np.isnan(result.accuracy["fixed_point"]).all()
     assert np.isfinite(result.loss["xavier"]).all()
     assert "nan" in repr(result)
@@ -148,7 +151,7 @@ def test_an_overflowing_run_has_no_accuracy_and_spares_the_others():
     ],
 )
 def test_bad_input_is_refused_before_training(changes, message, monkeypatch):
-    monkeypatch.delattr(compare_module, "Ensemble")
+    monkeypatch.delattr(Training, "_fit")
     with pytest.raises((TypeError, ValueError), match=message):
         ex.compare(**{"x": X, "y": Y, **SMALL, **changes})
 

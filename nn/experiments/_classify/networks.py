@@ -1,0 +1,184 @@
+"""Build the network of each scheme and run, and check before any training that it fits the data."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
+
+from fixedpoint import weights
+from nn.experiments._classify import schemes
+from nn.experiments._classify.blueprint import tensors
+from nn.experiments._classify.randomness import BUILDING, WEIGHTS, Fold, seeded
+from statmech._core.checks import Array
+
+Maker = Callable[[], nn.Module]
+
+MAX_NUMBERS = 2 * 10**9
+# With `hidden`, a seed must keep giving the weights that NumPy draws for these.
+_DRAWN_BY_NUMPY = ("fixed_point", "isometric", "xavier", "orthogonal")
+_INPUTS_TO_INITIALIZE = 256
+
+
+def check_maker(name: str, make: object, example: str) -> None:
+    """Refuse what cannot make modules. A module is callable too, but it would only be run."""
+    if isinstance(make, nn.Module) or not callable(make):
+        raise TypeError(
+            f"{name} must make a new module when called, such as {example}, got a {type(make).__name__}"
+        )
+
+
+def made(name: str, make: Maker) -> nn.Module:
+    """The module that the argument `name` makes."""
+    try:
+        module = make()
+    except Exception as error:
+        raise ValueError(
+            f"{name} must make a module when called without arguments, "
+            f"but it raised {type(error).__name__}: {error}"
+        ) from error
+    if not isinstance(module, nn.Module):
+        raise TypeError(f"{name} must make a torch.nn.Module when called, but it gave {module!r:.60}")
+    return module
+
+
+def perceptron(widths: Sequence[int], activation: Maker) -> nn.Module:
+    """Linear layers, with torch's own initialization, and the activation between them."""
+    modules: list[nn.Module] = [nn.Linear(*widths[:2])]
+    for fan_in, fan_out in pairwise(widths[1:]):
+        modules += [made("activation", activation), nn.Linear(fan_in, fan_out)]
+    return nn.Sequential(*modules)
+
+
+@dataclass
+class Networks:
+    """The source of all networks. `widths` is None for a user's own model."""
+
+    make: Maker
+    first: nn.Module
+    """The first module that `make` gave. It is never touched, since it may be one that the user holds."""
+    widths: Sequence[int] | None
+    schemes: dict[str, schemes.Scheme]
+    noise: float
+    x: Tensor
+    dtype: torch.dtype
+    numbers_at_rest: int = 0
+    numbers_in_a_step: int = 0
+    skipped: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By scheme, the parameters that it could not initialize, each with the reason."""
+
+    def is_drawn_by_numpy(self, name: str) -> bool:
+        """Whether the scheme's weights are its `matrices`."""
+        scheme = self.schemes[name]
+        return self.widths is not None and isinstance(scheme, str) and scheme in _DRAWN_BY_NUMPY
+
+    def matrices(self, fold: Fold, run: int, name: str) -> Iterator[Array]:
+        """The weights of a network that `is_drawn_by_numpy`. Its biases are zero."""
+        scheme = str(self.schemes[name])
+        return weights(self.widths or (), scheme, noise=self.noise, rng=fold.stream(WEIGHTS, run))
+
+    def build(self, fold: Fold, run: int, name: str) -> nn.Module:
+        """One initialized network. All schemes of a run start from the same model."""
+        model = self.blank(fold.stream(BUILDING, run))
+        if self.is_drawn_by_numpy(name):
+            for linear, matrix in zip([*model.children()][::2], self.matrices(fold, run, name), strict=True):
+                linear.get_parameter("weight").detach().copy_(torch.from_numpy(matrix).to(self.dtype))
+                linear.get_parameter("bias").detach().zero_()
+            return model
+        inputs = self.x[fold.training[:_INPUTS_TO_INITIALIZE]]
+        with seeded(fold.stream(WEIGHTS, run), self.x.device):
+            if skipped := schemes.apply(name, self.schemes[name], model, self.noise, inputs):
+                self.skipped[name] = skipped
+        return model
+
+    def blank(self, rng: np.random.Generator) -> nn.Module:
+        """A new model that shares no state with any other, on the device and in the dtype of training."""
+        with seeded(rng, self.x.device):
+            model = self.make()
+            self._separate(model)
+            if self.dtype == torch.float64:  # in this order, since MPS has no float64
+                model.to(self.x.device).double()
+            else:
+                model.float().to(self.x.device)
+            if any(map(is_lazy, tensors(model).values())):
+                with torch.no_grad():
+                    _outputs(model.eval(), self.x[:2].clone())
+        return model.train()
+
+    def check_fit(self, rng: np.random.Generator, target: Sequence[int], sizes: Collection[int]) -> None:
+        """Try a model on training batches of these `sizes`. It must give the shape `target` per sample."""
+        model = self.blank(rng)
+        count, saved = math.prod(target), []
+
+        def keep(tensor: Tensor) -> Tensor:
+            saved.append(tensor.numel())
+            return tensor.detach()
+
+        with seeded(rng, self.x.device), torch.autograd.graph.saved_tensors_hooks(keep, lambda t: t):
+            for size in sorted(sizes, reverse=True):
+                outputs = _outputs(model, self.x[:size].clone())
+                shapes = {(size, count), (size, *target), *([(size,)] if count == 1 else [])}
+                squeezed = size == 1 and outputs.numel() == count
+                if outputs.shape not in shapes and not squeezed:
+                    raise ValueError(
+                        f"model must give an output for each class, or in a regression for each column of y: "
+                        f"shape {(size, count)} for a batch of {size}, got {tuple(outputs.shape)}"
+                    )
+        if not outputs.requires_grad:
+            raise ValueError("model must have a trainable parameter on which its output depends")
+        self.numbers_at_rest = sum(tensor.numel() for tensor in tensors(model).values())
+        self.numbers_in_a_step = sum(saved) + 4 * self.numbers_at_rest
+
+    def warn_of_skipped(self) -> None:
+        """Say which parameters a scheme left as they were built, since that blurs a comparison."""
+        for name, reasons in self.skipped.items():
+            first, reason = next(iter(reasons.items()))
+            others = f" and {len(reasons) - 1} more" if len(reasons) > 1 else ""
+            warnings.warn(f"the scheme {name!r} skipped {first}{others}: {reason}", stacklevel=4)
+
+    def _separate(self, model: nn.Module) -> None:
+        """Copy the constants that `make` puts into every model, and refuse a shared layer or parameter."""
+        holders = [module for module in self.first.modules() if tensors(module)]
+        taken = {id(part) for part in (*holders, *self.first.parameters())}
+        if any(id(part) in taken for part in (*model.modules(), *model.parameters())):
+            argument = "model" if self.widths is None else "activation"
+            raise ValueError(
+                f"{argument} must make new layers at each call, but two of its modules share some: "
+                "to start from a module that you have, pass lambda: copy.deepcopy(module)"
+            )
+        shared = set(map(_memory, tensors(self.first).values())) - {0}
+        copies: dict[int, Tensor] = {}
+        for name, tensor in tensors(model).items():
+            if _memory(tensor) not in shared:
+                continue
+            if isinstance(tensor, nn.Parameter):
+                tensor.data = tensor.data.clone()
+            else:
+                path, _, key = name.rpartition(".")
+                setattr(model.get_submodule(path), key, copies.setdefault(id(tensor), tensor.clone()))
+
+
+def _memory(tensor: Tensor) -> int:
+    return 0 if is_lazy(tensor) or tensor.layout != torch.strided else tensor.untyped_storage().data_ptr()
+
+
+def _outputs(model: nn.Module, inputs: Tensor) -> Tensor:
+    try:
+        outputs = model(inputs)
+    except Exception as error:
+        hint = ". Change batch_size, so that no batch is left with one sample" if len(inputs) == 1 else ""
+        raise ValueError(
+            f"model must run on a batch of x, of shape {tuple(inputs.shape)} and {inputs.dtype}, "
+            f"but it raised {type(error).__name__}: {error}{hint}"
+        ) from error
+    if not isinstance(outputs, Tensor) or not outputs.is_floating_point():
+        found = outputs.dtype if isinstance(outputs, Tensor) else f"a {type(outputs).__name__}"
+        raise TypeError(f"model must give one floating-point tensor as its output, got {found}")
+    return outputs
