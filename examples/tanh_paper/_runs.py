@@ -20,16 +20,10 @@ def classify(dataset, root, hidden, seeds, epochs):
     return ex.compare(x, y, hidden=hidden, schemes=SCHEMES, seeds=seeds, epochs=epochs, progress=False)
 
 
-def classification_settings(dataset, root, hidden, seeds, epochs):
+def classification_settings(hidden, seeds, epochs):
     """Small networks share a run, which is faster. Large ones get a run per seed, saved as each ends."""
     together = 10 if max(hidden) < 32 else 5 if max(hidden) < 64 else 1
     return [
-        {
-            "dataset": dataset,
-            "root": root,
-            "hidden": hidden,
-            "seeds": list(range(seeds))[k : k + together],
-            "epochs": epochs,
-        }
+        {"hidden": hidden, "seeds": list(range(seeds))[k : k + together], "epochs": epochs}
         for k in range(0, seeds, together)
     ]

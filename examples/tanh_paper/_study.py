@@ -9,10 +9,11 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 
 from examples._script import arguments
-from examples.tanh_paper._runs import SCHEMES, classification_settings, classify
+from examples.tanh_paper._runs import classification_settings, classify
 from nn import experiments as ex
 
 DATASETS = ("mnist", "fashion-mnist", "cifar-10")
+HEADINGS = {"xavier": "Xavier", "fixed_point": "D + Z", "isometric": "isometric"}
 
 
 def study_arguments(description, datasets=(), full_datasets=()):
@@ -51,18 +52,23 @@ def run_all(options, run, settings):
     return runs.results
 
 
-def comparisons(options, networks, epochs):
-    """A Comparison by (data set, network's name). `networks` maps a name to its hidden widths and seeds."""
-    cells, settings = [], []
+def joined_runs(options, run, settings):
+    """A Comparison by (data set, network's name). `settings` maps a name to runs of different seeds."""
+    cells, runs = [], []
     for dataset in options.datasets:
         if dataset != "blobs":
             ex.load_dataset(dataset, options.root)  # download once, or fail before any training
-        for name, (hidden, seeds) in networks.items():
-            runs = classification_settings(dataset, options.root, hidden, seeds, epochs)
-            cells += [(dataset, name)] * len(runs)
-            settings += runs
-    results = list(zip(cells, run_all(options, classify, settings), strict=True))
+        for name, parts in settings.items():
+            cells += [(dataset, name)] * len(parts)
+            runs += [{"dataset": dataset, "root": options.root, **part} for part in parts]
+    results = list(zip(cells, run_all(options, run, runs), strict=True))
     return {cell: ex.Comparison.join(part for key, part in results if key == cell) for cell in cells}
+
+
+def comparisons(options, networks, epochs):
+    """The `joined_runs` of the paper's text. `networks` maps a name to its hidden widths and seeds."""
+    settings = {name: classification_settings(*network, epochs) for name, network in networks.items()}
+    return joined_runs(options, classify, settings)
 
 
 def width_study(options):
@@ -88,15 +94,14 @@ def print_table(header, rows):
 
 def print_scores(results, varied, paper):
     """Print accuracy and loss beside `paper`: by cell, Xavier's accuracy and loss, and then D + Z's."""
+    schemes = list(next(iter(results.values())).loss)
+    header = ["data set", varied, "seeds", *map(HEADINGS.get, schemes), "paper: Xavier", "paper: D + Z"]
     for y, scale, decimals, column in (("accuracy", 100, 2, 0), ("loss", 1, 3, 1)):
         rows = []
         for cell, result in results.items():
-            best = [scale * result.best(y)[scheme] for scheme in SCHEMES]
+            best = [scale * result.best(y)[scheme] for scheme in schemes]
             ours = [f"{np.mean(v):.{decimals}f} ± {np.std(v, ddof=1):.{decimals}f}" for v in best]
             theirs = [f"{v:.{decimals}f}" for v in paper[cell][column::2]] if cell in paper else ["", ""]
             rows.append([*cell, len(result.seeds), *ours, *theirs])
         print(f"\nValidation {y}, mean ± s.d. over seeds at the best epoch\n")
-        print_table(
-            ["data set", varied, "seeds", "Xavier", "D + Z", "isometric", "paper: Xavier", "paper: D + Z"],
-            rows,
-        )
+        print_table(header, rows)
