@@ -6,10 +6,9 @@ By default width 16, depths 5, 20 and 50, 3 seeds and 2,500 points; the paper ha
 from itertools import product
 
 import matplotlib.pyplot as plt
-import numpy as np
 
 from examples._script import save
-from examples.tanh_paper._pinns import solve
+from examples.tanh_paper._pinns import solve, spread
 from examples.tanh_paper._runs import SCHEMES
 from examples.tanh_paper._study import pick, print_table, run_all, study_arguments
 
@@ -34,11 +33,6 @@ PAPER = {
         (1.04e-3, 6.92e-4, 5.34e-4, 4.26e-4, 3.31e-4, 3.52e-4, 3.85e-4, 5.96e-4),
     ),
 }
-
-
-def spread(values, form):
-    return f"{np.median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
-
 
 if __name__ == "__main__":
     options = study_arguments(__doc__)

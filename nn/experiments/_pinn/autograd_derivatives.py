@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+
+Fields = dict[str, Tensor]
 
 
 class Term(NamedTuple):
@@ -14,34 +16,37 @@ class Term(NamedTuple):
 
     points: Tensor
     fields: tuple[str, ...]
-    loss: Callable[[dict[str, Tensor]], Tensor]
+    loss: Callable[[Fields], Tensor]
 
 
 class AutogradDerivatives:
     """The gradient of a loss in the derivatives of a model that treats each point by itself."""
 
+    chunk_size = 20_000  # of the collocation points at a time, which bounds the memory of the nested graphs
+
     def __init__(self, model: nn.Module) -> None:
         self.model = model
-
-    def chunks(self, points: Tensor) -> Sequence[Tensor]:
-        """The collocation points in pieces, which bound the memory of the nested graphs."""
-        return points.split(20_000)
 
     def backward(self, terms: Iterable[Term]) -> list[Tensor]:
         """Add the gradient of the terms to the parameters' `grad`, and return the value of each."""
         parameters = [parameter for parameter in self.model.parameters() if parameter.requires_grad]
         values = []
         for term in terms:
-            x, t = (column.clone().requires_grad_() for column in term.points.T)
-            known = {"x": x, "t": t, "u": self.model(torch.stack([x, t], 1)).reshape(-1)}
-            value = term.loss({name: _field(name, known) for name in term.fields})
+            value = term.loss(fields_at(self.model, term.points, term.fields))
             if value.requires_grad:
                 value.sum().backward(inputs=parameters)
             values.append(value.detach())
         return values
 
 
-def _field(name: str, known: dict[str, Tensor]) -> Tensor:
+def fields_at(model: nn.Module, points: Tensor, names: Iterable[str]) -> Fields:
+    """The named coordinates, values and derivatives of `model` at rows (x, t), with their graph."""
+    x, t = (column.clone().requires_grad_() for column in points.T)
+    known = {"x": x, "t": t, "u": model(torch.stack([x, t], 1)).reshape(-1)}
+    return {name: _field(name, known) for name in names}
+
+
+def _field(name: str, known: Fields) -> Tensor:
     if name not in known:
         lower = _field(name[:-1].removesuffix("_"), known)
         by_x = by_t = torch.zeros_like(lower)

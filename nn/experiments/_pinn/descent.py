@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -18,18 +19,22 @@ class NotFinite(ArithmeticError):
 class Descent:
     """Minimize the sum of what `backward` returns; it must also set the gradients.
 
-    `history` holds the loss at the start and after each step, and `parts` its terms after the last.
+    `history` holds the loss at the start and after each step, and `parts` its terms at those times.
     """
 
     def __init__(self, parameters: list[Tensor], backward: Callable[[], Tensor]) -> None:
         self.parameters, self.backward = parameters, backward
         self.history: list[float] = []
+        self.parts: list[list[float]] = []
+        self._met_infinity = False
         self._latest: tuple[Tensor, Tensor] | None = None
         self._accept()
 
     def adam(self, steps: int, learning_rate: float, bar: Any) -> None:
         """Take `steps` steps of Adam."""
-        optimizer = torch.optim.Adam(self.parameters, lr=learning_rate, fused=True)
+        # The fused step ignores strides, and would write outside a parameter that is a slice.
+        fused = all(parameter.is_contiguous() for parameter in self.parameters)
+        optimizer = torch.optim.Adam(self.parameters, lr=learning_rate, fused=fused)
         for _ in range(steps):
             optimizer.step()
             self._accept()
@@ -47,13 +52,16 @@ class Descent:
         )
         for _ in range(steps):
             for _attempt in range(2):
-                optimizer.step(self._loss)
-                if self._loss() < self.history[-1]:
+                self._met_infinity = False
+                optimizer.step(self._trial)
+                if self._trial() < self.history[-1]:
                     break
                 # Rounding can spoil the curvature pairs: forget them, and try straight downhill.
                 self.restore()
                 optimizer.state.clear()
             else:
+                if self._met_infinity:
+                    raise NotFinite
                 return False
             self._accept()
             self._show(bar)
@@ -71,19 +79,34 @@ class Descent:
         position = _flat(self.parameters)
         if self._latest is None or not torch.equal(position, self._latest[0]):
             self._latest = None
+            if not position.isfinite().all():
+                raise NotFinite
             parts = self.backward()
-            gradients = [parameter.grad for parameter in self.parameters if parameter.grad is not None]
-            if not _flat([parts.sum(), position, *gradients]).isfinite().all():
+            gradients = []
+            for parameter in self.parameters:
+                if parameter.grad is not None:
+                    if not parameter.grad.is_contiguous():  # L-BFGS takes a flat view of it
+                        parameter.grad = parameter.grad.contiguous()
+                    gradients.append(parameter.grad)
+            if not _flat([parts.sum(), *gradients]).isfinite().all():
                 raise NotFinite
             self._latest = position, parts
         return self._latest
 
-    def _loss(self) -> float:
-        return self._evaluate()[1].sum().item()
+    def _trial(self) -> float:
+        """The loss for the line search, which halves its step where the loss is infinite and has no slope."""
+        try:
+            return self._evaluate()[1].sum().item()
+        except NotFinite:
+            self._met_infinity = True
+            for parameter in self.parameters:
+                parameter.grad = parameter.new_full(parameter.shape, math.nan)
+            return math.inf
 
     def _accept(self) -> None:
-        self._accepted, self.parts = self._evaluate()
-        self.history.append(self.parts.sum().item())
+        self._accepted, parts = self._evaluate()
+        self.history.append(parts.sum().item())
+        self.parts.append(parts.tolist())
 
     def _show(self, bar: Any) -> None:
         bar.set_postfix_str(f"loss {self.history[-1]:.2e}", refresh=False)

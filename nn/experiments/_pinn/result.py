@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.interpolate import RectBivariateSpline
+from torch import nn
 
+from nn.experiments._pinn import plots, snapshot
+from nn.experiments._pinn.ansatz.form import Ansatz
+from nn.experiments._pinn.equations.pde import inside
+from nn.experiments._pinn.model import Network
 from statmech._core import checks, display
 from statmech._core.checks import Array
-from statmech._core.result import Result
+from statmech._core.result import Layout, Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,7 +32,7 @@ _ENDINGS = {
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PDESolution(Result):
-    """How a physics-informed network trained, and what it found.
+    """How a physics-informed network trained, and what it found. Call it to get u(x, t).
 
     Attributes
     ----------
@@ -46,6 +54,16 @@ class PDESolution(Result):
         An even grid of 256 places and 101 times.
     u, reference : ndarray
         The model and the true solution (or None) on it, of shape (x, t).
+    history_of_parts : dict of str to ndarray
+        The three terms of `history`.
+    time_weight : float
+        The rate at which the residual's weight falls with time.
+    units : pair of float or None
+        With `scale`, the origin and the unit of u.
+    conditions : dict of str to ndarray, or None
+        With `hard`, samples of the initial and boundary values that are built into the solution.
+    layers : dict or None
+        A copy of the model's weights and activations, if it is a plain `Sequential`.
 
     Examples
     --------
@@ -54,6 +72,8 @@ class PDESolution(Result):
     >>> result = ex.solve_pde(ex.Burgers(), snn.mlp([2, 8, 1]), points=100, adam_steps=3, lbfgs_steps=2)
     >>> result.status, result.history.shape, result.u.shape
     ('finished', (6,), (256, 101))
+    >>> result([-0.5, 0, 0.5], 0.25).shape
+    (3,)
     """
 
     problem: str
@@ -67,28 +87,70 @@ class PDESolution(Result):
     t: Array
     u: Array
     reference: Array | None
+    history_of_parts: dict[str, Array] | None = None
+    time_weight: float = 0.0
+    units: tuple[float, float] | None = None
+    conditions: dict[str, Array] | None = None
+    layers: dict[str, Any] | None = None
+    _pickled_model = None  # no field, as a sweep's store must hold no code
+
+    def __call__(self, x: ArrayLike, t: ArrayLike) -> Any:
+        """The solution at any points of the rectangle, from a copy of the model. `x` and `t` broadcast.
+
+        A result that no longer has its model warns, and interpolates `u`. That happens to one from version
+        0.1.0, and to a model that is no plain `Sequential` in a sweep's store or without its class.
+        """
+        x, t = checks.broadcast(
+            x=inside("x", x, (self.x[0], self.x[-1])), t=inside("t", t, (self.t[0], self.t[-1]))
+        )
+        checks.size("the number of points in x and t", x.size)
+        if self._network is not None and (self.layers is not None or self._is_solved_by(self._network)):
+            u = self._ansatz.values(self._network, np.column_stack([x.ravel(), t.ravel()]))
+        else:
+            warnings.warn(
+                "This result no longer has its model, so the values are interpolated on its grid of "
+                f"{len(self.x)} × {len(self.t)} points.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+            u = RectBivariateSpline(self.x, self.t, self.u).ev(x.ravel(), t.ravel())
+        return u.reshape(x.shape)[()]
 
     def plot(
-        self, y: str = "solution", *, t: ArrayLike | None = None, ax: Axes | None = None, **line_options: Any
+        self,
+        y: str = "solution",
+        *,
+        t: ArrayLike | None = None,
+        parts: bool | None = None,
+        ax: Axes | None = None,
+        **line_options: Any,
     ) -> Axes:
         """Plot the "solution", the "error" or the "history", and return the axes.
 
         The solution is drawn against x over its dotted reference, at the grid's times nearest to `t` (by
         default the middle and the end). The error is the root mean square over x, against time. The history
-        is the loss by step, with a dot where L-BFGS takes over.
+        is the loss by step, with a dot where L-BFGS takes over. Its three `parts` are drawn too, by default
+        unless a `label` marks the curve as one run among others.
         """
         checks.choice("y", y, ("solution", "error", "history"))
         if t is not None and y != "solution":
             raise ValueError(f"t must be None unless y is 'solution', got y={y!r}")
+        if parts is not None and y != "history":
+            raise ValueError(f"parts must be None unless y is 'history', got y={y!r}")
         if y == "history":
-            ax = display.axes(ax, "step", "loss")
-            ax.semilogy(self.history, **{"marker": "o", "markevery": [self.adam_steps], **line_options})
+            shown = "label" not in line_options if parts is None else parts
+            by_part = (self.history_of_parts or {}) if shown else {}
+            ax = plots.history(self.history, by_part, self.adam_steps, ax, line_options)
         elif y == "error":
             by_time = np.sqrt(np.mean(self._field("error") ** 2, axis=0))
-            ax = display.axes(ax, "t", "root mean square error")
+            ax = display.axes(ax, "$t$", "root mean square error")
             ax.semilogy(self.t, by_time, **line_options)
         else:
-            ax = self._profiles(self.t[[len(self.t) // 2, -1]] if t is None else t, ax, line_options)
+            t = self.t[[len(self.t) // 2, -1]] if t is None else t
+            times = checks.array("t", t, checks.between(self.t[0], self.t[-1])).reshape(-1, 1)
+            columns = np.abs(times - self.t).argmin(1)
+            reference = None if self.reference is None else self.reference[:, columns]
+            ax = plots.profiles(self.x, self.t[columns], self.u[:, columns], reference, ax, line_options)
         if ax.get_legend_handles_labels()[1]:
             ax.legend()
         return ax
@@ -96,16 +158,20 @@ class PDESolution(Result):
     def plot_map(self, y: str = "solution", *, ax: Axes | None = None, **mesh_options: Any) -> Axes:
         """Colour the (t, x) plane by the "solution", the "reference" or the "error", and return the axes."""
         values = self._field(checks.choice("y", y, ("solution", "reference", "error")))
-        ax = display.axes(ax, "t", "x")
+        ax = display.axes(ax, "$t$", "$x$")
         limit = np.abs(values).max()
         defaults = {} if "norm" in mesh_options else {"vmin": -limit, "vmax": limit}
         mesh = ax.pcolormesh(self.t, self.x, values, **{"cmap": "RdBu_r", **defaults, **mesh_options})
-        ax.figure.colorbar(mesh, ax=ax, label={"solution": "u", "error": "u − reference"}.get(y, y))
+        ax.figure.colorbar(mesh, ax=ax, label={"solution": "$u$", "error": "$u$ − reference"}.get(y, y))
         return ax
 
     def __repr__(self) -> str:
         lbfgs_steps = len(self.history) - 1 - self.adam_steps
-        title = f"{self.problem}: {self.adam_steps} steps of Adam, {lbfgs_steps} of L-BFGS"
+        options = ["hard conditions"] * (self.conditions is not None) + ["scaled"] * (self.units is not None)
+        options += [f"time weight {self.time_weight:g}"] * (self.time_weight > 0)
+        title = (
+            f"{', '.join([self.problem, *options])}: {self.adam_steps} steps of Adam, {lbfgs_steps} of L-BFGS"
+        )
         error = "no reference" if self.reference is None else self.error
         columns = {"relative L2 error": error, "loss": self.loss, **self.parts}
         return f"{title}{_ENDINGS[self.status]}\n{display.table(columns, digits=3)}"
@@ -117,13 +183,29 @@ class PDESolution(Result):
             raise ValueError(f"y can be {name!r} only if the PDE was given a solution")
         return self.reference if name == "reference" else self.u - self.reference
 
-    def _profiles(self, t: ArrayLike, ax: Axes | None, line_options: dict[str, Any]) -> Axes:
-        times = checks.array("t", t, checks.between(self.t[0], self.t[-1])).reshape(-1, 1)
-        ax = display.axes(ax, "x", "u")
-        prefix = f"{line_options.pop('label')}, " if "label" in line_options else ""
-        for k in np.abs(times - self.t).argmin(1):
-            ax.plot(self.x, self.u[:, k], label=f"{prefix}t = {self.t[k]:.3g}", **line_options)
-            if self.reference is not None:
-                label = None if "reference" in ax.get_legend_handles_labels()[1] else "reference"
-                ax.plot(self.x, self.reference[:, k], ":", color="black", linewidth=1, zorder=3, label=label)
-        return ax
+    def _layout(self) -> Layout:
+        layout: Layout = {"x": (("x",), self.x), "t": (("t",), self.t), "u": (("x", "t"), self.u)}
+        return layout if self.reference is None else layout | {"reference": (("x", "t"), self.reference)}
+
+    def _keep(self, model: nn.Module) -> None:
+        """Keep a model that `layers` cannot describe."""
+        if self.layers is None:
+            vars(self)["_pickled_model"] = snapshot.pickled(model)
+            if network := snapshot.copied(model):
+                vars(self)["_network"] = network
+
+    @cached_property
+    def _network(self) -> Network | None:
+        if self.layers is not None:
+            return snapshot.from_layers(self.layers)
+        return None if self._pickled_model is None else snapshot.unpickled(self._pickled_model)
+
+    @cached_property
+    def _ansatz(self) -> Ansatz:
+        return Ansatz((self.x[0], self.x[-1]), (self.t[0], self.t[-1]), self.units, self.conditions)
+
+    def _is_solved_by(self, network: Network) -> bool:
+        """A model's class, or what it reads besides its own tensors, may have changed since training."""
+        i, j = (np.linspace(0, len(axis) - 1, 9)[1:-1].astype(int) for axis in (self.x, self.t))
+        u = self._ansatz.values(network, np.column_stack([self.x[i], self.t[j]]))
+        return np.allclose(u, self.u[i, j], rtol=0, atol=1e-4 * np.abs(self.u).max(), equal_nan=True)

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
-import torch
-from torch import Tensor, nn
+from torch import nn
 
 from nn._arguments import check_model
+from nn.experiments._pinn import cautions, snapshot
+from nn.experiments._pinn.ansatz import lift
+from nn.experiments._pinn.ansatz.form import Ansatz
+from nn.experiments._pinn.ansatz.units import units_of_u
 from nn.experiments._pinn.descent import Descent, NotFinite
 from nn.experiments._pinn.equations.pde import PDE
 from nn.experiments._pinn.loss import PARTS, PINNLoss
+from nn.experiments._pinn.model import check_fit, evaluating, plain_torch, predict, trainable
 from nn.experiments._pinn.result import PDESolution
 from nn.experiments._runtime.device import Device, check_device
 from statmech._core import checks, display
@@ -27,6 +30,9 @@ def solve_pde(
     problem: PDE,
     model: nn.Module,
     *,
+    hard: bool = False,
+    time_weight: float = 0.0,
+    scale: bool | None = None,
     points: int = 20_000,
     edge_points: int = 256,
     adam_steps: int = 300,
@@ -36,7 +42,7 @@ def solve_pde(
     device: Device = None,
     progress: bool = True,
 ) -> PDESolution:
-    """Train `model` to solve `problem`, and measure its error against the reference.
+    r"""Train `model` to solve `problem`, and measure its error against the reference.
 
     The defaults are the tanh paper's protocol. The loss is the sum of three mean squares: of the equation's
     residual, and of the misfits to the initial and to the boundary condition.
@@ -47,9 +53,19 @@ def solve_pde(
         The equation.
     model : torch.nn.Module
         Maps rows (x, t) to one value each, in float32 or float64. It is trained in place, in evaluation
-        mode, as dropout or a batch's statistics would make its derivatives meaningless.
+        mode, as dropout or a batch's statistics would make its derivatives meaningless. A parameter of it
+        that the residual reads, such as an unknown coefficient, is trained too.
+    hard : bool
+        Whether to build the initial and boundary values into the solution, so that only the residual is left
+        in the loss. They must be smooth, not periodic, and agree at the two corners.
+    time_weight : float
+        A rate $w \ge 0$. The residual is multiplied by $e^{-w (t - t_0)}$, so that early times come first.
+    scale : bool, optional
+        Whether to train in units in which x, t and u are of order 1. The problem and the result keep your
+        units, except for the loss. By default nothing is scaled, with a warning if it should be.
     points : int
-        The number of collocation points, up to 10⁸. They are drawn once, and every step uses them all.
+        The number of collocation points, up to 10⁸, or 10⁷ if `hard`. They are drawn once, and every step
+        uses them all.
     edge_points : int
         The number of points at the first time, and of points on the two ends together. Up to 10⁴.
     adam_steps, lbfgs_steps : int
@@ -66,15 +82,26 @@ def solve_pde(
     Returns
     -------
     PDESolution
-        Look at its `error`: a small loss does not prove a right solution.
+        Look at its `error`: a small loss does not prove a right solution. Call it to get u(x, t): with
+        `hard` or `scale`, the model alone is not the solution.
 
     Warns
     -----
     RuntimeWarning
-        If the loss turns NaN or infinite. The model and the result are then those of the last finite step.
+        If the loss turns NaN or infinite; the model and the result are then those of the last finite step.
+        If the model lacks a derivative that the equation needs, as a ReLU network lacks u_xx. If the problem
+        needs `scale`, `time_weight` leaves the last times out, or a coefficient will not be trained.
 
     Notes
     -----
+    With `hard`, for a start $u_0$ and constant ends on $[-1, 1] \times [0, 1]$, the model $N$ gives
+
+    $$
+    u(x, t) = u_0(x) + t\,(1 - x^2)\,N(x, t).
+    $$
+
+    Training has the model's own precision, even under `torch.autocast`, `no_grad` or `inference_mode`.
+
     A plain `Sequential` of `Linear` and `Tanh`, as from `nn.mlp`, carries u_t, u_x and u_xx through its
     layers, which is several times faster than nested autograd. Any other model or derivative uses autograd.
 
@@ -91,22 +118,32 @@ def solve_pde(
     if not isinstance(problem, PDE):
         raise TypeError(f"problem must be an equation such as Burgers() or PDE(...), got {problem!r:.60}")
     check_model(model)
-    points = checks.integer("points", points, maximum=10**8)
+    for name, flag in (("hard", hard), ("scale", False if scale is None else scale)):
+        if not isinstance(flag, bool | np.bool_):
+            raise TypeError(f"{name} must be True or False, got {flag!r:.60}")
+    points = checks.integer("points", points, maximum=10**7 if hard else 10**8)
     edge_points = checks.integer("edge_points", edge_points, maximum=10**4)
     adam_steps = checks.integer("adam_steps", adam_steps, 0)
     lbfgs_steps = checks.integer("lbfgs_steps", lbfgs_steps, 0)
     learning_rate = checks.scalar("learning_rate", learning_rate, checks.POSITIVE)
+    time_weight = checks.scalar("time_weight", time_weight, checks.NON_NEGATIVE)
     seed = checks.integer("seed", seed, 0)
-    home = _trainable(model)[0].device
+    home = trainable(model)[0].device
     device = check_device(device, home)
     x, t = np.linspace(*problem.x, _GRID[0]), np.linspace(*problem.t, _GRID[1])
+    grid = np.column_stack([np.repeat(x, len(t)), np.tile(t, len(x))])
 
-    with _evaluating(model):
-        _check_fit(model, x[:3], t[:1])
+    with plain_torch(device), evaluating(model):
+        units, conditions = units_of_u(problem) if scale else None, lift.sample(problem) if hard else None
+        ansatz = Ansatz(problem.x, problem.t, units, conditions)
+        check_fit(model, ansatz.inputs(grid[:: len(t)][:3]))
         reference = None if problem._solution is None else problem.solution(x[:, None], t)
         try:
             model.to(device)
-            descent = Descent(_trainable(model), PINNLoss(problem, model, points, edge_points, seed).backward)
+            loss = PINNLoss(problem, model, points, edge_points, seed, ansatz, time_weight)
+            descent = Descent(trainable(model), loss.backward)
+            kinks = cautions.about_kinks(loss)
+            _warn(cautions.about_setup(loss, scale, time_weight) + kinks)
         except BaseException as error:
             model.to(home)
             if isinstance(error, NotFinite):
@@ -114,82 +151,51 @@ def solve_pde(
                     "model and problem must give a finite loss and gradient at the start"
                 ) from None
             raise
-        with display.progress_bar(None, "solve_pde", show=progress, total=adam_steps + lbfgs_steps) as bar:
-            optimizer = "Adam"
-            try:
-                descent.adam(adam_steps, learning_rate, bar)
-                optimizer = "L-BFGS"
-                status = "finished" if descent.lbfgs(lbfgs_steps, bar) else "stalled"
-            except NotFinite:
-                status = "diverged"
-            finally:
-                descent.restore()
-        u = _predict(model, x, t).reshape(_GRID).cpu().double().numpy()
+        status = _train(descent, adam_steps, lbfgs_steps, learning_rate, progress)
+        steps = len(descent.history) - 1
+        if status == "diverged":
+            _warn([cautions.about_divergence(steps, adam_steps)])
+        if steps and not kinks:  # a last layer that starts at zero hides them
+            _warn(cautions.about_kinks(loss))
 
-    steps = len(descent.history) - 1
-    if status == "diverged":
-        warnings.warn(
-            f"{optimizer} reached NaN or infinity in step {steps + 1}. The model and the result are those of "
-            f"step {steps}, the last finite one. A lower learning_rate or a float64 model may get further.",
-            RuntimeWarning,
-            stacklevel=2,
+        u = ansatz.values(partial(predict, model, next(model.parameters())), grid).reshape(_GRID)
+        result = PDESolution(
+            problem=repr(problem),
+            loss=descent.history[-1],
+            error=_relative_error(u, reference),
+            status=status,
+            parts=dict(zip(PARTS, descent.parts[-1], strict=True)),
+            history=np.array(descent.history),
+            adam_steps=min(adam_steps, steps),
+            x=x,
+            t=t,
+            u=u,
+            reference=reference,
+            history_of_parts=dict(zip(PARTS, np.array(descent.parts).T, strict=True)),
+            time_weight=time_weight,
+            units=units,
+            conditions=conditions,
+            layers=snapshot.as_layers(model),
         )
-    return PDESolution(
-        problem=repr(problem),
-        loss=descent.history[-1],
-        error=_relative_error(u, reference),
-        status=status,
-        parts=dict(zip(PARTS, descent.parts.tolist(), strict=True)),
-        history=np.array(descent.history),
-        adam_steps=min(adam_steps, steps),
-        x=x,
-        t=t,
-        u=u,
-        reference=reference,
-    )
+        result._keep(model)
+    return result
 
 
-def _trainable(model: nn.Module) -> list[Tensor]:
-    dtypes = {parameter.dtype for parameter in model.parameters()}
-    parameters: list[Tensor] = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    if not parameters:
-        raise ValueError("model must have parameters to train, got none that requires a gradient")
-    if dtypes not in ({torch.float32}, {torch.float64}):
-        raise TypeError(
-            f"model must be all float32 or all float64, got {', '.join(sorted(map(str, dtypes)))}"
-        )
-    return parameters
+def _train(descent: Descent, adam_steps: int, lbfgs_steps: int, learning_rate: float, progress: bool) -> str:
+    """Take the steps, and return the status."""
+    with display.progress_bar(None, "solve_pde", show=progress, total=adam_steps + lbfgs_steps) as bar:
+        try:
+            descent.adam(adam_steps, learning_rate, bar)
+            return "finished" if descent.lbfgs(lbfgs_steps, bar) else "stalled"
+        except NotFinite:
+            return "diverged"
+        finally:
+            descent.restore()
 
 
-@contextmanager
-def _evaluating(model: nn.Module) -> Iterator[None]:
-    modes = {module: module.training for module in model.modules()}
-    model.eval()
-    try:
-        yield
-    finally:
-        model.zero_grad()
-        for module, training in modes.items():
-            module.training = training
-
-
-@torch.no_grad()
-def _predict(model: nn.Module, x: Array, t: Array) -> Tensor:
-    like = next(model.parameters())
-    return model(torch.cartesian_prod(torch.from_numpy(x), torch.from_numpy(t)).to(like))
-
-
-def _check_fit(model: nn.Module, x: Array, t: Array) -> None:
-    rule = "model must map points (x, t) of shape (n, 2) to u of shape (n, 1) or (n,)"
-    try:
-        u = _predict(model, x, t)
-    except (IndexError, RuntimeError, TypeError, ValueError) as error:
-        raise ValueError(f"{rule}, but it failed on n = {len(x)}: {error}") from error
-    if not isinstance(u, Tensor) or u.shape not in ((len(x),), (len(x), 1)):
-        got = f"shape {tuple(u.shape)}" if isinstance(u, Tensor) else f"a {type(u).__name__}"
-        raise ValueError(f"{rule}, got {got} for n = {len(x)}")
-    if not torch.allclose(u[:2], _predict(model, x[:2], t), rtol=1e-2, atol=1e-3, equal_nan=True):
-        raise ValueError("model must give a point the same value whatever else is in the batch")
+def _warn(messages: list[str]) -> None:
+    for message in messages:
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
 
 
 def _relative_error(u: Array, reference: Array | None) -> float:

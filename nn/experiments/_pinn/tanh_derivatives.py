@@ -14,11 +14,14 @@ import torch
 from torch import Tensor, nn
 
 from nn.experiments._pinn.autograd_derivatives import Term
+from nn.experiments._pinn.model import is_unaltered
 from nn.experiments._runtime import layer_ops
 
 _CHANNELS = ("u", "u_x", "u_t", "u_xx")
 _MAX_LANES = 4  # each step takes the GIL, so more would mostly wait for it
-_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+
+_Share = tuple[Tensor, np.ndarray, list[tuple[Tensor, Tensor]]]
+"""A term's value, its gradient through the layers, and that by each parameter which it reads itself."""
 
 
 def applies(model: nn.Module, fields: Iterable[str]) -> bool:
@@ -27,12 +30,7 @@ def applies(model: nn.Module, fields: Iterable[str]) -> bool:
         return False
     if [type(module) for module in model] != [nn.Linear, nn.Tanh] * (len(model) // 2) + [nn.Linear]:
         return False
-    if any(getattr(nn.modules.module, f"_global{hooks}") for hooks in _HOOKS):
-        return False
-    return all(type(p) is nn.Parameter and p.is_cpu for p in model.parameters()) and not any(
-        "forward" in vars(module) or any(getattr(module, hooks) for hooks in _HOOKS)
-        for module in model.modules()
-    )
+    return is_unaltered(model) and all(p.is_cpu and not p._backward_hooks for p in model.parameters())
 
 
 class TanhDerivatives:
@@ -48,11 +46,10 @@ class TanhDerivatives:
         self.total = self.layers[0].new_empty(size)
         self.passes: dict[tuple[int, int], _Pass] = {}
         self.user_code = threading.Lock()
-
-    def chunks(self, points: Tensor) -> Sequence[Tensor]:
-        """The collocation points in pieces: so small that a layer's work stays in the cache."""
-        # Whole vector registers, but no power of two, which would put all rows in one set of the cache.
-        return points.split(16 * (max(12, 896 // max(map(len, self.layers))) | 1))
+        self.parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        # So few points at a time that a layer's work stays in the cache. They fill whole vector registers,
+        # but are no power of two, which would put all rows in one set of the cache.
+        self.chunk_size = 16 * (max(12, 896 // max(map(len, self.layers))) | 1)
 
     def backward(self, terms: Sequence[Term]) -> list[Tensor]:
         """Add the gradient of the terms to the parameters' `grad`, and return the value of each."""
@@ -62,21 +59,24 @@ class TanhDerivatives:
                 layer[:, -1] = linear.bias.detach()
         self.total.zero_()
         values, total = [], self.total.numpy()
-        for value, share in self._in_parallel(terms):  # in order, so that threads do not change the sum
+        gradients: dict[Tensor, Tensor] = {}
+        for value, share, direct in self._in_parallel(terms):  # in order: threads must not change the sum
             values.append(value)
             total += share
+            for parameter, part in direct:
+                gradients[parameter] = gradients.get(parameter, 0) + part
 
-        parameters, gradients = [], []
+        parts = list(gradients.items())
         for linear, by_channel in zip(self.linears, self._by_layer(self.total), strict=True):
             gradient = by_channel.sum(0)
             for parameter, part in ((linear.weight, gradient[:, :-1]), (linear.bias, gradient[:, -1])):
                 if parameter is not None and parameter.requires_grad:
-                    parameters.append(parameter)
-                    gradients.append(part)
-        torch.autograd.backward(parameters, gradients)  # sums over tied weights, and runs their hooks
+                    parts.append((parameter, part))
+        if parts:
+            torch.autograd.backward(*zip(*parts, strict=True))  # sums over tied weights
         return values
 
-    def _in_parallel(self, terms: Sequence[Term]) -> Iterator[tuple[Tensor, np.ndarray]]:
+    def _in_parallel(self, terms: Sequence[Term]) -> Iterator[_Share]:
         """Narrow layers give torch's threads nothing to share, so there each thread takes whole chunks."""
         narrow = all(layer.numel() * len(terms[0].points) <= layer_ops.SMALL_PRODUCT for layer in self.layers)
         lanes = min(torch.get_num_threads(), len(terms) // 4, _MAX_LANES) if narrow else 1
@@ -92,8 +92,8 @@ class TanhDerivatives:
             while futures:  # a future that is kept would keep its chunk's gradient
                 yield futures.popleft().result()
 
-    def _differentiate(self, term: Term, lane: int) -> tuple[Tensor, np.ndarray]:
-        """A term's value and gradient, in the buffers of one lane."""
+    def _differentiate(self, term: Term, lane: int) -> _Share:
+        """A term's value and gradient, from the buffers of one lane."""
         size = len(term.points)
         if (lane, size) not in self.passes:
             gradient = torch.empty_like(self.total)
@@ -106,9 +106,15 @@ class TanhDerivatives:
         known = dict(zip(("x", "t", *_CHANNELS), (*term.points.T.clone(), *outputs), strict=True))
         with self.user_code:
             value = term.loss({name: known[name] for name in term.fields})
-            work.outputs[:, 0] = torch.autograd.grad(value.sum(), outputs)[0]
+            by_output, *by_parameter = torch.autograd.grad(
+                value.sum(), [outputs, *self.parameters], allow_unused=True
+            )
+        work.outputs[:, 0] = 0 if by_output is None else by_output
         layer_ops.run(work.backward)
-        return value.detach(), work.gradient.copy()
+        direct = [
+            (p, part) for p, part in zip(self.parameters, by_parameter, strict=True) if part is not None
+        ]
+        return value.detach(), work.gradient.copy(), direct
 
     def _by_layer(self, vector: Tensor) -> list[Tensor]:
         parts = vector.split([len(_CHANNELS) * layer.numel() for layer in self.layers])

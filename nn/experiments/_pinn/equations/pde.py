@@ -97,7 +97,7 @@ class PDE:
         """The reference solution at points of the rectangle. `x` and `t` broadcast."""
         if self._solution is None:
             raise ValueError("this PDE has no reference: pass one as solution=")
-        x, t = checks.broadcast(x=_inside("x", x, self.x), t=_inside("t", t, self.t))
+        x, t = checks.broadcast(x=inside("x", x, self.x), t=inside("t", t, self.t))
         return tabulate("solution", self._solution, x.ravel(), t.ravel()).reshape(x.shape)[()]
 
     def __repr__(self) -> str:
@@ -109,10 +109,12 @@ def tabulate(name: str, profile: Profile, *coordinates: Array) -> Array:
     values = profile
     if callable(profile):
         try:
-            values = profile(*(axis.copy() for axis in coordinates))
+            with torch.device("cpu"):
+                values = profile(*(axis.copy() for axis in coordinates))
         except (AttributeError, TypeError):
             try:
-                values = profile(*map(torch.tensor, coordinates))
+                with torch.device("cpu"):
+                    values = profile(*map(torch.tensor, coordinates))
             except (RuntimeError, TypeError) as error:
                 arguments = "x" if len(coordinates) == 1 else "x and t"
                 raise TypeError(f"{name} must be a function of arrays of {arguments} ({error})") from error
@@ -120,6 +122,16 @@ def tabulate(name: str, profile: Profile, *coordinates: Array) -> Array:
     if result.shape not in ((), coordinates[0].shape):
         raise ValueError(f"{name} must give one value per point, {coordinates[0].shape}, got {result.shape}")
     return np.broadcast_to(result, coordinates[0].shape).copy()
+
+
+def orders(name: str) -> tuple[int, int]:
+    """How often a field is derived by x and by t: (2, 1) for "u_xxt", and (0, 0) for "u", "x" and "t"."""
+    return name[1:].count("x"), name[1:].count("t")
+
+
+def field_name(by_x: int, by_t: int) -> str:
+    """The field of u with these `orders`."""
+    return f"u_{'x' * by_x}{'t' * by_t}".removesuffix("_")
 
 
 def _fields(residual: Any) -> tuple[str, ...]:
@@ -152,7 +164,7 @@ def _interval(name: str, value: object) -> tuple[float, float]:
     return float(ends[0]), float(ends[1])
 
 
-def _inside(name: str, value: object, ends: tuple[float, float]) -> Array:
+def inside(name: str, value: object, ends: tuple[float, float]) -> Array:
     """Check coordinates against an interval, forgiving what float32 rounds past its ends."""
     slack = 1e-7 * max(map(abs, ends))
     words, _ = checks.between(*ends)

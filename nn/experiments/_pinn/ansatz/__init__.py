@@ -1,0 +1,1 @@
+"""How a network's output becomes u: in which units, and with which conditions built in."""

@@ -1,0 +1,96 @@
+"""What `solve_pde` needs of a model and of torch's state, and the model's values at given points."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+import torch
+from torch import Tensor, nn
+
+from statmech._core.checks import Array
+
+Network = Callable[[Array], Array]
+"""A model as a function of rows of inputs."""
+
+_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+
+
+def trainable(model: nn.Module) -> list[Tensor]:
+    """The parameters to train, if the model is one that can be trained."""
+    dtypes = {parameter.dtype for parameter in model.parameters()}
+    parameters: list[Tensor] = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    if not parameters:
+        raise ValueError("model must have parameters to train, got none that requires a gradient")
+    if dtypes not in ({torch.float32}, {torch.float64}):
+        raise TypeError(
+            f"model must be all float32 or all float64, got {', '.join(sorted(map(str, dtypes)))}"
+        )
+    for name, parameter in model.named_parameters():
+        if nn.parameter.is_lazy(parameter):
+            continue
+        if parameter.is_inference():
+            raise ValueError(f"model must be built outside torch.inference_mode(), but its {name} was not")
+        steps = zip(parameter.stride(), parameter.shape, strict=True)
+        if parameter.requires_grad and any(stride == 0 and size > 1 for stride, size in steps):
+            raise ValueError(f"model must have memory for each entry of {name}: clone what was expanded")
+    return parameters
+
+
+def is_unaltered(model: nn.Module) -> bool:
+    """Whether each module computes what its class says: no hook, replaced method or tensor subclass."""
+    if any(getattr(nn.modules.module, f"_global{hooks}") for hooks in _HOOKS):
+        return False
+    return all(type(parameter) is nn.Parameter for parameter in model.parameters()) and not any(
+        "forward" in vars(module) or any(getattr(module, hooks) for hooks in _HOOKS)
+        for module in model.modules()
+    )
+
+
+@contextmanager
+def plain_torch(device: torch.device) -> Iterator[None]:
+    """Record gradients, in the model's own precision and on `device`, whatever the caller has set."""
+    with ExitStack() as stack:
+        stack.enter_context(torch.inference_mode(False))
+        stack.enter_context(torch.enable_grad())
+        for kind in filter(torch.amp.is_autocast_available, {"cpu", device.type}):
+            stack.enter_context(torch.autocast(kind, enabled=False))
+        if torch.get_default_device().type != "cpu":  # a default device slows every operation
+            stack.enter_context(device)
+        yield
+
+
+@contextmanager
+def evaluating(model: nn.Module) -> Iterator[None]:
+    """Hold `model` in evaluation mode, and leave it without gradients."""
+    modes = {module: module.training for module in model.modules()}
+    try:
+        model.eval()
+        yield
+    finally:
+        model.zero_grad()
+        for module, training in modes.items():
+            module.training = training
+
+
+def check_fit(model: nn.Module, inputs: Array) -> None:
+    """Refuse a model that does not map each of a few rows of `inputs` to one value of its own."""
+    rule = "model must map points (x, t) of shape (n, 2) to u of shape (n, 1) or (n,)"
+    points, count = torch.from_numpy(inputs).to(next(model.parameters()), copy=True), len(inputs)
+    with torch.no_grad():
+        try:
+            u = model(points.clone())
+        except (IndexError, RuntimeError, TypeError, ValueError) as error:
+            raise ValueError(f"{rule}, but it failed on n = {count}: {error}") from error
+        if not isinstance(u, Tensor) or u.shape not in ((count,), (count, 1)):
+            got = f"shape {tuple(u.shape)}" if isinstance(u, Tensor) else f"a {type(u).__name__}"
+            raise ValueError(f"{rule}, got {got} for n = {count}")
+        if not torch.allclose(u[:-1], model(points[:-1]), rtol=1e-2, atol=1e-3, equal_nan=True):
+            raise ValueError("model must give a point the same value whatever else is in the batch")
+
+
+def predict(forward: Callable[[Tensor], Tensor], like: Tensor, inputs: Array) -> Array:
+    """The values of `forward` for rows of `inputs`, computed in the dtype and on the device of `like`."""
+    with plain_torch(like.device), torch.no_grad():
+        u = forward(torch.from_numpy(inputs).to(like, copy=True))
+        return u.detach().reshape(-1).cpu().double().numpy()
