@@ -1,44 +1,105 @@
-"""How much faster `compare` is than the plain torch that it replaces."""
+"""How much faster `compare` is than the plain torch, and the `torch.func`, that it replaces."""
+
+from functools import partial
+from itertools import pairwise
 
 import torch
 from _timing import best_times, report
+from torch import nn
+from torch.func import functional_call, stack_module_state, vmap
+from torch.nn.functional import cross_entropy
 
 import nn as snn
 from nn import experiments as ex
 
-SCHEMES = ("xavier", "fixed_point", "isometric")
+SCHEMES, SEEDS, HIDDEN = ("xavier", "fixed_point", "isometric"), 10, [8] * 20
+# A tenth of an epoch of MNIST, so the setup that a real run pays once weighs more here.
+X, Y = torch.rand(6000, 784), torch.randint(10, (6000,))
+HELD_OUT = round(0.15 * len(Y))
 
 
-def train_plain_models(x, y, hidden, seeds):
+class Network(nn.Module):
+    """A class of the user's own, which `compare` cannot look into, and so batches with `vmap`."""
+
+    def __init__(self, activation):
+        super().__init__()
+        self.layers = nn.ModuleList(nn.Linear(m, n) for m, n in pairwise([X.shape[1], *HIDDEN]))
+        self.activation, self.output = activation(), nn.Linear(HIDDEN[-1], 10)
+
+    def forward(self, x):
+        for layer in self.layers:
+            x = self.activation(layer(x))
+        return self.output(x)
+
+
+def models(activation):
+    for scheme in SCHEMES * SEEDS:
+        model = Network(activation)
+        snn.initialize(model, scheme)
+        yield model
+
+
+def shuffled():
+    return HELD_OUT + torch.randperm(len(Y) - HELD_OUT)
+
+
+def plain_loop(activation):
     """One epoch of the paper's protocol, and its validation, for one model after another."""
-    held_out = round(0.15 * len(y))
-    for scheme in SCHEMES:
-        for _ in range(seeds):
-            model = snn.mlp([x.shape[1], *hidden, 10], scheme)
-            adam = torch.optim.Adam(model.parameters(), lr=1e-4)
-            for batch in (held_out + torch.randperm(len(y) - held_out)).split(64):
-                adam.zero_grad()
-                torch.nn.functional.cross_entropy(model(x[batch]), y[batch]).backward()
-                adam.step()
-            with torch.no_grad():
-                torch.nn.functional.cross_entropy(model(x[:held_out]), y[:held_out])
+    for model in models(activation):
+        adam = torch.optim.Adam(model.parameters(), lr=1e-4)
+        for batch in shuffled().split(64):
+            adam.zero_grad()
+            cross_entropy(model(X[batch]), Y[batch]).backward()
+            adam.step()
+        with torch.no_grad():
+            cross_entropy(model(X[:HELD_OUT]), Y[:HELD_OUT])
 
 
-def ensemble():
-    # A tenth of an epoch of MNIST, so the setup that a real run pays once weighs more here.
-    x, y, hidden = torch.rand(6000, 784), torch.randint(10, (6000,)), [8] * 20
-    plain, batched = best_times(
-        lambda: train_plain_models(x, y, hidden, seeds=10),
-        lambda: ex.compare(x, y, hidden=hidden, schemes=SCHEMES, seeds=10, epochs=1, progress=False),
-        repeats=3,
+def torch_func(activation):
+    """The same for all models at once, with `vmap` and a fused Adam."""
+    members = list(models(activation))
+    parameters, _ = stack_module_state(members)
+    adam = torch.optim.Adam(parameters.values(), lr=1e-4, fused=True)
+
+    def loss(own, x, y):
+        return cross_entropy(functional_call(members[0], own, (x,)), y)
+
+    for batch in torch.stack([shuffled() for _ in members]).split(64, dim=1):
+        adam.zero_grad()
+        vmap(loss)(parameters, X[batch], Y[batch]).sum().backward()
+        adam.step()
+    with torch.no_grad():
+        vmap(loss, (0, None, None))(parameters, X[:HELD_OUT], Y[:HELD_OUT])
+
+
+def compare(**network):
+    ex.compare(X, Y, schemes=SCHEMES, seeds=SEEDS, epochs=1, progress=False, **network)
+
+
+def ratio(name, baseline, ours, at_least):
+    report(
+        f"compare, 30 of 20 × 8, {name}",
+        baseline / ours,
+        f"{ours:.2f} s against {baseline:.2f} s",
+        at_least=at_least,
     )
-    name = "compare, 20 × 8, 3 schemes × 10 seeds, against a loop"
-    report(name, plain / batched, f"{batched:.2f} s against {plain:.2f} s", at_least=10)
 
 
 def main():
     torch.manual_seed(0)
-    ensemble()
+    loop, vmapped, ours = best_times(
+        partial(plain_loop, nn.Tanh), partial(torch_func, nn.Tanh), partial(compare, hidden=HIDDEN), repeats=3
+    )
+    ratio("tanh, against a loop", loop, ours, at_least=10)
+    ratio("tanh, against torch.func", vmapped, ours, at_least=1)
+    loop, ours, own_class = best_times(
+        partial(plain_loop, nn.GELU),
+        partial(compare, hidden=HIDDEN, activation=nn.GELU),
+        partial(compare, model=partial(Network, nn.GELU)),
+        repeats=3,
+    )
+    ratio("GELU, against a loop", loop, ours, at_least=8)
+    ratio("GELU in a class, against a loop", loop, own_class, at_least=8)
 
 
 if __name__ == "__main__":

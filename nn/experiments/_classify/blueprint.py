@@ -17,6 +17,7 @@ import torch
 from torch import Tensor, nn
 
 _PLAIN_DATA = (type(None), int, float, complex, str, bytes, range, enum.Enum, torch.dtype, torch.device)
+_IN_EVERY_MODULE = frozenset(vars(nn.Module()))
 _ELEMENTWISE = {
     *(nn.CELU, nn.ELU, nn.GELU, nn.Hardswish, nn.Hardtanh, nn.Identity, nn.LeakyReLU, nn.Mish, nn.ReLU),
     *(nn.ReLU6, nn.SELU, nn.SiLU, nn.Sigmoid, nn.Softplus, nn.Softsign, nn.Tanh),
@@ -30,7 +31,7 @@ def tensors(model: nn.Module) -> dict[str, Tensor]:
         for path, module in model.named_modules()
         for holder in (module._parameters, module._buffers, vars(module))
         for name, value in holder.items()
-        if isinstance(value, Tensor)
+        if name not in _IN_EVERY_MODULE and isinstance(value, Tensor)
     }
 
 
@@ -52,9 +53,11 @@ def blueprint(model: nn.Module) -> Hashable:
 
     def attributes(module: nn.Module) -> Iterator[Hashable]:
         for name, value in vars(module).items():
+            if name in _IN_EVERY_MODULE and (name == "training" or not value):
+                continue
             if name in ("_parameters", "_buffers", "_modules"):
                 yield name, *((key, member(item)) for key, item in value.items())
-            elif name != "training":
+            else:
                 yield name, member(value) if isinstance(value, Tensor) else _content(value)
 
     return tuple((type(module), *attributes(module)) for module in model.modules())

@@ -6,6 +6,7 @@ import math
 import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -143,17 +144,22 @@ class Networks:
             others = f" and {len(reasons) - 1} more" if len(reasons) > 1 else ""
             warnings.warn(f"the scheme {name!r} skipped {first}{others}: {reason}", stacklevel=4)
 
+    @cached_property
+    def _held_by_first(self) -> tuple[set[int], set[int]]:
+        """The identities of its parameters and of its layers that have tensors, and where its tensors lie."""
+        holders = [module for module in self.first.modules() if tensors(module)]
+        identities = {id(part) for part in (*holders, *self.first.parameters())}
+        return identities, set(map(_memory, tensors(self.first).values())) - {0}
+
     def _separate(self, model: nn.Module) -> None:
         """Copy the constants that `make` puts into every model, and refuse a shared layer or parameter."""
-        holders = [module for module in self.first.modules() if tensors(module)]
-        taken = {id(part) for part in (*holders, *self.first.parameters())}
+        taken, shared = self._held_by_first
         if any(id(part) in taken for part in (*model.modules(), *model.parameters())):
             argument = "model" if self.widths is None else "activation"
             raise ValueError(
                 f"{argument} must make new layers at each call, but two of its modules share some: "
                 "to start from a module that you have, pass lambda: copy.deepcopy(module)"
             )
-        shared = set(map(_memory, tensors(self.first).values())) - {0}
         copies: dict[int, Tensor] = {}
         for name, tensor in tensors(model).items():
             if _memory(tensor) not in shared:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -58,6 +59,9 @@ class Stack(Alone):
 
     def __init__(self, models: Sequence[nn.Module], x: Tensor, y: Tensor, learning_rate: float) -> None:
         template = copy.deepcopy(models[0])
+        for module in template.modules():
+            if type(module) is nn.Linear and "forward" not in vars(module):
+                module.forward = partial(_linear, module)  # type: ignore[method-assign]
         own = [tensors(model) for model in models]
         first_names = {id(tensor): name for name, tensor in reversed(own[0].items())}
         self._sources = {name: first_names[id(tensor)] for name, tensor in own[0].items()}
@@ -119,3 +123,14 @@ class Stack(Alone):
         tolerance = torch.finfo(expected.dtype).eps ** (1 / 3)
         if found.shape != expected.shape or not (found - expected).norm() <= tolerance * expected.norm():
             raise RuntimeError("the model has another gradient under vmap")
+
+
+def _linear(layer: nn.Linear, input: Tensor) -> Tensor:
+    """A linear layer, in the form that is quickest under `vmap`."""
+    weight, bias = layer.weight, layer.bias
+    if input.ndim == 2 and weight.shape[1] > 4 * weight.shape[0]:
+        # The weight's gradient then comes out as a wide matrix, several times faster than as a tall one.
+        product = weight.mm(input.t()).t().contiguous()
+    else:
+        product = input.matmul(weight.t())
+    return product if bias is None else product + bias
