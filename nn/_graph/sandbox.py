@@ -56,12 +56,12 @@ class Replica:
         """The copy of a module or a tensor."""
         return self._copier.copies[id(original)]
 
-    def run(self, job: Callable[[], T], mode: TorchFunctionMode) -> T:
+    def run(self, job: Callable[[], T], mode: TorchFunctionMode | None = None) -> T:
         """Call `job` under `mode`. Should it reach an original tensor, torch gets the copy instead."""
         detour = _Detour({id(tensor): self.of(tensor) for tensor in self._copier.tensors})
 
         def detoured() -> T:
-            with mode, detour:
+            with mode or contextlib.nullcontext(), detour:
                 return job()
 
         try:

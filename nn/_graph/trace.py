@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import torch
@@ -18,9 +17,11 @@ from nn._graph.sandbox import Replica
 PRODUCTS = {"matmul", "rmatmul", "linalg_matmul", "mm", "bmm", "mv", "einsum", "tensordot", "inner"}
 PRODUCTS |= (_BIASED := {"addmm", "addmv", "addbmm", "baddbmm"})
 """Products in which any operand may be the signal."""
-LOOKUPS = {"embedding", "embedding_bag"}
+_EMBEDDINGS = {"embedding", "embedding_bag"}
+_INDEXING = {"getitem", "index_select"}
+LOOKUPS = _EMBEDDINGS | _INDEXING
 _LAYERS = {
-    *("linear", "bilinear", "convolution", "multi_head_attention_forward", *LOOKUPS),
+    *("linear", "bilinear", "convolution", "multi_head_attention_forward", *_EMBEDDINGS),
     *(f"conv{kind}{d}d" for kind in ("", "_transpose") for d in (1, 2, 3)),
     *(kind + end for kind in ("rnn_tanh", "rnn_relu", "lstm", "gru") for end in ("", "_cell")),
 }
@@ -36,27 +37,26 @@ UNREGISTERED = "(unregistered)"
 """The name of a matrix that is neither a parameter nor a buffer of the model."""
 
 
-@dataclass(eq=False, repr=False)
 class Node:
     """The result of one torch function of the signal. An operation in place makes a new node too."""
 
-    index: int
-    name: str
-    """That of the function, without underscores at its ends; "input"; or "module" for an opaque layer."""
-    shape: torch.Size
-    dtype: torch.dtype
-    parents: list[Node]
-    func: Callable[..., Any] | None = None
-    args: tuple[Any, ...] = ()
-    kwargs: dict[str, Any] = field(default_factory=dict)
-    """With `args`, the function's arguments, in which nodes stand for the tensors that they describe."""
-    weights: tuple[str, ...] = ()
-    """The names of the matrices that multiply the signal here, or that it indexes. Only a layer has any."""
-    parameters: tuple[str, ...] = ()
-    """The names of all parameters and buffers that the function reads, directly or not."""
-    module: str | None = None
-    """The name of the innermost running module that holds a matrix."""
-    children: list[Node] = field(default_factory=list)
+    # No dataclass, or `tensors_in` would walk the whole graph from a node's arguments.
+    def __init__(self, index: int, name: str, value: Tensor, parents: list[Node]) -> None:
+        self.index, self.shape, self.dtype = index, value.shape, value.dtype
+        self.name = name
+        """The function's, without underscores at its ends; "input"; or "module" for an opaque layer."""
+        self.parents = parents
+        self.children: list[Node] = []
+        self.func: Callable[..., Any] | None = None
+        self.args: tuple[Any, ...] = ()
+        self.kwargs: dict[str, Any] = {}
+        """With `args`, the function's arguments, in which nodes stand for the tensors that they describe."""
+        self.weights: tuple[str, ...] = ()
+        """The names of the matrices that multiply the signal, or that it indexes. Only a layer has any."""
+        self.parameters: tuple[str, ...] = ()
+        """The names of all parameters and buffers that the function reads, directly or not."""
+        self.module: str | None = None
+        """The name of the innermost running module that holds a matrix."""
 
     def __repr__(self) -> str:
         return f"<node {self.index}: {self.name} {self.module or ''}>"
@@ -106,7 +106,7 @@ class Tracer(TorchFunctionMode):
                 hooks.append(module.register_forward_pre_hook(lambda *_, name=name: self._enter(name)))
                 hooks.append(module.register_forward_hook(self._leave, with_kwargs=True))
         for tensor in tensors_in((replica.inputs, replica.keywords)):
-            self._add(Node(len(self.nodes), "input", tensor.shape, tensor.dtype, []), [tensor], [])
+            self._add(Node(len(self.nodes), "input", tensor, []), [tensor], [])
         output = replica.run(lambda: replica.model(*replica.inputs, **replica.keywords), self)
         for hook in hooks:  # checkpointing runs the modules again in a backward pass
             hook.remove()
@@ -130,14 +130,14 @@ class Tracer(TorchFunctionMode):
         weights = self._weights(name, operands) if parents or name in _LAYERS else ()
         parameters = self._sources(operands)
         if parents or weights:
-            first = outputs[0]
-            args, kwargs = self._abstract(args), {key: self._abstract(v) for key, v in kwargs.items()}
-            module = self._running[-1][0] if self._running else None
-            node = Node(len(self.nodes), name, first.shape, first.dtype, parents, func, args, kwargs)
-            node.weights, node.parameters, node.module = weights, parameters, module
+            node = Node(len(self.nodes), name, outputs[0], parents)
+            node.func, node.args = func, self._abstract(args)
+            node.kwargs = {key: self._abstract(value) for key, value in kwargs.items()}
+            node.weights, node.parameters = weights, parameters
+            node.module = self._running[-1][0] if self._running else None
             self._add(node, outputs, operands)
             is_write = called == "__setitem__" or (called.endswith("_") and not called.endswith("__"))
-            if (is_write or called.startswith("__i")) and (base := first._base) is not None:
+            if (is_write or called.startswith("__i")) and (base := outputs[0]._base) is not None:
                 self._overwritten(base, node)
         elif parameters:
             for tensor in outputs:
@@ -159,7 +159,7 @@ class Tracer(TorchFunctionMode):
     def _overwritten(self, base: Tensor, write: Node) -> None:
         """A write to a view changes the tensor behind it."""
         parents = [*self.nodes_of([base]), write]
-        self._add(Node(len(self.nodes), "setitem", base.shape, base.dtype, parents), [base], [])
+        self._add(Node(len(self.nodes), "setitem", base, parents), [base], [])
 
     def _abstract(self, value: Any) -> Any:
         if type(value) in (tuple, list):
@@ -172,10 +172,10 @@ class Tracer(TorchFunctionMode):
         return tuple(dict.fromkeys(name for names in found for name in names))
 
     def _weights(self, function: str, operands: list[Tensor]) -> tuple[str, ...]:
-        if function in ("getitem", "index_select"):
+        if function in _INDEXING:
             return tuple(name for name in self._sources(operands[:1]) if self._rank(name) == (True, True))
         if function in _LAYERS:
-            operands = operands if function in LOOKUPS else operands[1:]
+            operands = operands if function in _EMBEDDINGS else operands[1:]
         elif function in PRODUCTS:
             operands = operands[1:] if function in _BIASED else operands
         else:
@@ -206,7 +206,7 @@ class Tracer(TorchFunctionMode):
             if matrices and (outputs := tensors_in(output)):
                 inputs = tensors_in((args, kwargs))
                 parents = self.nodes_of(outputs) or self.nodes_of(inputs)
-                node = Node(len(self.nodes), "module", outputs[0].shape, outputs[0].dtype, parents)
+                node = Node(len(self.nodes), "module", outputs[0], parents)
                 node.weights = node.parameters = self._sources(matrices)
                 node.module = name
                 self._add(node, outputs, inputs)
