@@ -1,0 +1,1 @@
+"""Real online gradient descent on real weight vectors. It uses nothing of the equations."""

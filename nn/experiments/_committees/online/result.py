@@ -1,0 +1,58 @@
+"""The result of `simulate_online`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from statmech._core.checks import Array
+from statmech._teacher_student.online.plots import plot_run
+from statmech._teacher_student.online.result import OnlineRun
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OnlineSimulation(OnlineRun):
+    """Means over runs of real online gradient descent.
+
+    Attributes
+    ----------
+    t : array
+        The times as they were asked for. Each was rounded to a whole number of steps.
+    eps_g, eps_g_err : array
+        The generalization error, exact for each student, and the standard error of its mean. One run
+        has no spread to go by, so its `eps_g_err` is NaN.
+    Q, R, readout : array
+        As in `statmech.OnlineCurve`. If chance decides which unit learns which, as it does when the start
+        is broken by less than 1/√N, their means mix runs that went different ways.
+    runs : dict of str to array
+        "eps_g", "Q", "R" and "readout" of each run, along a first axis.
+    pair : statmech.TeacherStudent
+    learning_rate, weight_decay, readout_rate, N, repeats
+        As in `simulate_online`.
+    """
+
+    runs: dict[str, Array]
+    N: int
+    repeats: int
+
+    def __repr__(self) -> str:
+        runs = f"mean of {self.repeats} runs" if self.repeats > 1 else "one run"
+        return self._summary(f", N = {self.N}, {runs}", self.repeats > 1)
+
+    def plot(self, y: str = "eps_g", *, ax: Axes | None = None, **line_options: Any) -> Axes:
+        """Draw `y` as points against the logarithm of time, and return the axes.
+
+        Pass the axes of `statmech.OnlineCurve.plot` to put them on the theory's lines.
+
+        Parameters
+        ----------
+        y : {"eps_g", "overlaps", "Q", "R", "readout"}
+            The error has error bars. In "overlaps", the points of Q are hollow.
+        ax : matplotlib.axes.Axes, optional
+        **line_options
+            Such as `color`, `marker` and `label`.
+        """
+        return plot_run(self, y, ax, f"real SGD, $N = {self.N}$", True, line_options)

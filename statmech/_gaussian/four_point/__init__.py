@@ -1,0 +1,1 @@
+"""The averages that one step of gradient descent needs: up to four fields, at any covariance."""

@@ -1,0 +1,124 @@
+"""The result of `TeacherStudent.online`, and what it shares with that of a simulation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from statmech._core import display
+from statmech._core.checks import Array
+from statmech._core.files import PathLike, csv_bytes, write_all
+from statmech._core.result import Layout, Result, columns
+from statmech._teacher_student.networks import Networks
+from statmech._teacher_student.online.plateaus import Plateau, find_plateaus
+from statmech._teacher_student.online.plots import plot_run
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_UNITS = {"t": (), "eps_g": (), "eps_g_err": (), "Q": ("i", "k"), "R": ("i", "m"), "readout": ("i",)}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OnlineRun(Result):
+    """The state of a student at some times."""
+
+    t: Any
+    eps_g: Any
+    eps_g_err: Any
+    Q: Array
+    R: Array
+    readout: Array
+    pair: Networks
+    learning_rate: float
+    weight_decay: float
+    readout_rate: float
+
+    def to_dict(self) -> dict[str, Any]:
+        """The arrays over time, by name."""
+        return {name: getattr(self, name) for name in _UNITS}
+
+    def to_csv(self, path: PathLike) -> None:
+        """Write a row for each time, with a column such as ``R[0,1]`` for each overlap, and every digit."""
+        write_all({path: csv_bytes(columns(self._layout()))})
+
+    def _layout(self) -> Layout:
+        count, leading = np.size(self.t), np.ndim(self.t)
+        return {
+            name: (("t", *_UNITS[name]), np.reshape(values, (count, *np.shape(values)[leading:])))
+            for name, values in self.to_dict().items()
+        }
+
+    @property
+    def _resolution(self) -> float:
+        """ε_g is a difference of terms as large as the two outputs. Below this it is rounding noise."""
+        pair, u = self.pair, np.abs(self.pair.teacher_readout)
+        return float(1e-14 * (u @ np.sqrt(pair.teacher.kernel(*[np.diag(pair.T)] * 3))) ** 2)
+
+    def _summary(self, setting: str, with_errors: bool) -> str:
+        rates = {name: getattr(self, name) for name in ("learning_rate", "weight_decay", "readout_rate")}
+        data = {name: values for name, (_, values) in self._layout().items()}
+        shown = {name: data[name] for name in ("t", "eps_g", "eps_g_err")[: 2 + with_errors]}
+        shown["mean Q_ii"] = np.trace(data["Q"], axis1=1, axis2=2) / self.pair.K
+        shown["mean max |R_im|"] = np.abs(data["R"]).max(axis=2).mean(axis=1)
+        given = ", ".join(f"{name} {rate:g}" for name, rate in rates.items() if rate)
+        return f"{self.pair}\n{given}{setting}\n{display.table(shown)}"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class OnlineCurve(OnlineRun):
+    r"""How a student learns by online gradient descent, in the limit of many inputs.
+
+    Attributes
+    ----------
+    t, eps_g : array
+        The times as they were asked for, and the generalization error at each.
+    eps_g_err : array
+        For activations without a closed form, an estimate of the error that sampling puts in `eps_g`.
+        For the others nothing is sampled, and it is 0.
+    Q, R, readout : array
+        The overlaps and the readout, of shapes (*t.shape, K, K), (*t.shape, K, M) and (*t.shape, K).
+    overlap_err : array
+        Like `eps_g_err`, for the worst entry of Q and R.
+    pair : TeacherStudent
+    learning_rate, weight_decay, readout_rate : float
+
+    Examples
+    --------
+    >>> import numpy as np, statmech as sm
+    >>> curve = sm.TeacherStudent(sm.Erf(), K=2).online(np.geomspace(1, 3000), 1.0, rng=0)
+    >>> ax = curve.plot("overlaps")
+    """
+
+    overlap_err: Any
+    _steps: Array
+    """t and ε_g after each of the solver's own steps."""
+
+    @cached_property
+    def plateaus(self) -> tuple[Plateau, ...]:
+        r"""The plateaus of $\epsilon_g$ up to the last time, in order. The other times do not affect them."""
+        return find_plateaus(*self._steps.T, 1e3 * self._resolution)
+
+    def __repr__(self) -> str:
+        lines = [self._summary("", bool(np.any(self.eps_g_err)))]
+        for plateau in self.plateaus:
+            end = f"to {plateau.end:.4g}" if plateau.end < np.inf else "on"
+            lines.append(f"plateau at eps_g = {plateau.height:.4g}, from t = {plateau.start:.4g} {end}")
+        return "\n".join(lines)
+
+    def plot(self, y: str = "eps_g", *, ax: Axes | None = None, **line_options: Any) -> Axes:
+        """Draw `y` against the logarithm of time, and return the axes.
+
+        Parameters
+        ----------
+        y : {"eps_g", "overlaps", "Q", "R", "readout"}
+            The error gets a logarithmic axis too. "overlaps" is all of R, and dashed, all of Q.
+        ax : matplotlib.axes.Axes, optional
+        **line_options
+            Passed to `Axes.plot`, such as `color` and `label`.
+        """
+        label = rf"{self.pair.label}, $\eta = {display.tex(self.learning_rate)}$"
+        return plot_run(self, y, ax, label, False, line_options)
