@@ -6,6 +6,8 @@ from _timing import best_times, report
 
 import nn as snn
 from nn import experiments as ex
+from nn.experiments._pinn.ansatz import lift
+from nn.experiments._pinn.ansatz.form import Ansatz
 from nn.experiments._pinn.loss import PINNLoss
 
 
@@ -23,26 +25,42 @@ def nested_autograd(model, interior, edges):
     loss.backward(inputs=list(model.parameters()))
 
 
+def nested_autograd_hard(model, interior):
+    """The same for Allen–Cahn, with its conditions built in and a time weight of 3."""
+    model.zero_grad()
+    x, t = (column.clone().requires_grad_() for column in interior.T)
+    u = x**2 * torch.cos(np.pi * x) + t * (1 - x**2) * model(torch.stack([x, t], 1))[:, 0]
+    u_x, u_t = torch.autograd.grad(u.sum(), (x, t), create_graph=True)
+    (u_xx,) = torch.autograd.grad(u_x.sum(), x, create_graph=True)
+    residual = torch.exp(-3 * t) * (u_t - 0.001 * u_xx - 5 * (u - u**3))
+    residual.square().mean().backward(inputs=list(model.parameters()))
+
+
 def gradient_of(model):
     return torch.cat([parameter.grad.flatten() for parameter in model.parameters()])
 
 
-def pinn_gradient():
-    model = snn.mlp([2, *[16] * 50, 1])
-    loss = PINNLoss(ex.Burgers(nu=0.01), model, points=20_000, edge_points=256, seed=0)
-    nested, carried = best_times(lambda: nested_autograd(model, loss.interior, loss.edges), loss.backward)
-    name = "PINN gradient, 50 × 16, 20,000 points, against autograd"
-    report(name, nested / carried, f"{1e3 * carried:.0f} ms against {1e3 * nested:.0f} ms", at_least=2)
+def against_autograd(name, loss, baseline):
+    nested, carried = best_times(baseline, loss.backward)
+    detail = f"{1e3 * carried:.0f} ms against {1e3 * nested:.0f} ms"
+    report(f"{name}, 50 × 16, 20,000 points, against autograd", nested / carried, detail, at_least=2)
 
-    ours = gradient_of(model)
-    nested_autograd(model, loss.interior, loss.edges)
-    difference = (ours - gradient_of(model)).norm() / ours.norm()
-    report("PINN gradient, relative difference from autograd", difference.item(), "float32", at_most=1e-5)
+    ours = gradient_of(loss.model)
+    baseline()
+    difference = (ours - gradient_of(loss.model)).norm() / ours.norm()
+    report(f"{name}, relative difference from autograd", difference.item(), "float32", at_most=1e-5)
 
 
 def main():
     torch.manual_seed(0)
-    pinn_gradient()
+    model, sample = snn.mlp([2, *[16] * 50, 1]), {"points": 20_000, "edge_points": 256, "seed": 0}
+    soft = PINNLoss(ex.Burgers(nu=0.01), model, **sample)
+    against_autograd("PINN gradient", soft, lambda: nested_autograd(model, soft.interior, soft.edges))
+
+    problem = ex.AllenCahn()
+    ansatz = Ansatz(problem.x, problem.t, conditions=lift.sample(problem))
+    hard = PINNLoss(problem, model, **sample, ansatz=ansatz, time_weight=3.0)
+    against_autograd("With hard=True", hard, lambda: nested_autograd_hard(model, hard.interior))
 
 
 if __name__ == "__main__":

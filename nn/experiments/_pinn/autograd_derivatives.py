@@ -46,6 +46,20 @@ def fields_at(model: nn.Module, points: Tensor, names: Iterable[str]) -> Fields:
     return {name: _field(name, known) for name in names}
 
 
+def leaves(value: Tensor, fields: Iterable[Tensor]) -> list[Tensor]:
+    """The tensors that want a gradient from `value`, other than by way of the `fields`."""
+    seen = {torch.autograd.graph.get_gradient_edge(field).node for field in fields if field.requires_grad}
+    nodes, found = [value.grad_fn], []
+    while nodes:
+        node = nodes.pop()
+        if node is not None and node not in seen:
+            seen.add(node)
+            nodes += [parent for parent, _ in node.next_functions]
+            if hasattr(node, "variable"):
+                found.append(node.variable)
+    return found
+
+
 def _field(name: str, known: Fields) -> Tensor:
     if name not in known:
         lower = _field(name[:-1].removesuffix("_"), known)

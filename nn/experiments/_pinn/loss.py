@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from nn.experiments._pinn import tanh_derivatives
 from nn.experiments._pinn.ansatz.form import Ansatz
-from nn.experiments._pinn.autograd_derivatives import AutogradDerivatives, Fields, Term
+from nn.experiments._pinn.autograd_derivatives import AutogradDerivatives, Fields, Term, leaves
 from nn.experiments._pinn.equations.pde import PDE, field_name, orders, tabulate
 from statmech._core.checks import Array
 
@@ -112,7 +112,7 @@ class PINNLoss:
         if not residual.requires_grad and any(value.requires_grad for value in fields.values()):
             raise ValueError("residual must be computed from u or its derivatives, with torch operations")
         if self.strays is None:
-            self.strays = _reads_other_leaves(residual, [*fields.values(), *self.model.parameters()])
+            self.strays = not set(self.model.parameters()).issuperset(leaves(residual, fields.values()))
         return residual
 
     def _mean_square(self, weights: Tensor | None, fields: Fields) -> Tensor:
@@ -142,18 +142,3 @@ class PINNLoss:
         slopes = torch.autograd.grad(residual.sum(), [fields[n] for n in leading], materialize_grads=True)
         size = max(units[n] * slope.abs().mean().item() for n, slope in zip(leading, slopes, strict=True))
         return size if 0 < size < np.inf else max(units[name] for name in leading)
-
-
-def _reads_other_leaves(value: Tensor, known: Iterable[Tensor]) -> bool:
-    """Whether the graph of `value` reaches a tensor that requires a gradient, except through `known`."""
-    seen = {torch.autograd.graph.get_gradient_edge(tensor).node for tensor in known if tensor.requires_grad}
-    nodes = [value.grad_fn]
-    while nodes:
-        node = nodes.pop()
-        if node is None or node in seen:
-            continue
-        if hasattr(node, "variable"):
-            return True
-        seen.add(node)
-        nodes += [parent for parent, _ in node.next_functions]
-    return False

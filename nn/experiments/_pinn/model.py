@@ -1,13 +1,14 @@
-"""What `solve_pde` needs of a model and of torch's state, and the model's values at given points."""
+"""What `solve_pde` needs of a model, and the model's values at given points."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
 
+from nn.experiments._runtime.device import own_settings
 from statmech._core.checks import Array
 
 Network = Callable[[Array], Array]
@@ -48,19 +49,6 @@ def is_unaltered(model: nn.Module) -> bool:
 
 
 @contextmanager
-def plain_torch(device: torch.device) -> Iterator[None]:
-    """Record gradients, in the model's own precision and on `device`, whatever the caller has set."""
-    with ExitStack() as stack:
-        stack.enter_context(torch.inference_mode(False))
-        stack.enter_context(torch.enable_grad())
-        for kind in filter(torch.amp.is_autocast_available, {"cpu", device.type}):
-            stack.enter_context(torch.autocast(kind, enabled=False))
-        if torch.get_default_device().type != "cpu":  # a default device slows every operation
-            stack.enter_context(device)
-        yield
-
-
-@contextmanager
 def evaluating(model: nn.Module) -> Iterator[None]:
     """Hold `model` in evaluation mode, and leave it without gradients."""
     modes = {module: module.training for module in model.modules()}
@@ -76,7 +64,7 @@ def evaluating(model: nn.Module) -> Iterator[None]:
 def check_fit(model: nn.Module, inputs: Array) -> None:
     """Refuse a model that does not map each of a few rows of `inputs` to one value of its own."""
     rule = "model must map points (x, t) of shape (n, 2) to u of shape (n, 1) or (n,)"
-    points, count = torch.from_numpy(inputs).to(next(model.parameters()), copy=True), len(inputs)
+    points, count = _as_tensor(inputs, next(model.parameters())), len(inputs)
     with torch.no_grad():
         try:
             u = model(points.clone())
@@ -91,6 +79,10 @@ def check_fit(model: nn.Module, inputs: Array) -> None:
 
 def predict(forward: Callable[[Tensor], Tensor], like: Tensor, inputs: Array) -> Array:
     """The values of `forward` for rows of `inputs`, computed in the dtype and on the device of `like`."""
-    with plain_torch(like.device), torch.no_grad():
-        u = forward(torch.from_numpy(inputs).to(like, copy=True))
+    with own_settings(like.device), torch.no_grad():
+        u = forward(_as_tensor(inputs, like))
         return u.detach().reshape(-1).cpu().double().numpy()
+
+
+def _as_tensor(inputs: Array, like: Tensor) -> Tensor:
+    return torch.tensor(inputs, dtype=like.dtype, device=like.device)

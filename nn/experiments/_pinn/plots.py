@@ -21,8 +21,7 @@ def history(
     ax = display.draw(ax, range(len(loss)), loss, "step", "loss", options)
     ax.set_yscale("log")
     if adam_steps < len(loss) - 1:
-        dot = {"color": "black", "markersize": 4, "zorder": 3, "markevery": [adam_steps]}
-        ax.plot(loss, "o", label=_once(ax, "L-BFGS starts"), **dot)
+        ax.plot(loss, "ko", markersize=4, zorder=3, markevery=[adam_steps], label=_once(ax, "L-BFGS starts"))
     for name, values in parts.items():
         if values.any():
             ax.plot(values, linewidth=1, marker="." if len(values) == 1 else "", label=prefix + name)

@@ -37,7 +37,7 @@ def as_layers(model: nn.Module) -> dict[str, Any] | None:
         elif type(module) is not type(_ACTIVATIONS.get(kind)) or repr(module) != repr(_ACTIVATIONS[kind]):
             return None
         layers[str(k)] = kind
-    return layers if "Linear" in (value for value in layers.values() if isinstance(value, str)) else None
+    return layers if any("." in name for name in layers) else None
 
 
 def from_layers(layers: dict[str, Any]) -> Network:

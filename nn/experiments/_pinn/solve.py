@@ -17,9 +17,9 @@ from nn.experiments._pinn.ansatz.units import units_of_u
 from nn.experiments._pinn.descent import Descent, NotFinite
 from nn.experiments._pinn.equations.pde import PDE
 from nn.experiments._pinn.loss import PARTS, PINNLoss
-from nn.experiments._pinn.model import check_fit, evaluating, plain_torch, predict, trainable
+from nn.experiments._pinn.model import check_fit, evaluating, predict, trainable
 from nn.experiments._pinn.result import PDESolution
-from nn.experiments._runtime.device import Device, check_device
+from nn.experiments._runtime.device import Device, check_device, own_settings
 from statmech._core import checks, display
 from statmech._core.checks import Array
 
@@ -128,14 +128,14 @@ def solve_pde(
     learning_rate = checks.scalar("learning_rate", learning_rate, checks.POSITIVE)
     time_weight = checks.scalar("time_weight", time_weight, checks.NON_NEGATIVE)
     seed = checks.integer("seed", seed, 0)
-    home = trainable(model)[0].device
-    device = check_device(device, home)
+    like = trainable(model)[0]
+    home, device = like.device, check_device(device, like.device, like.dtype)
+    units, conditions = units_of_u(problem) if scale else None, lift.sample(problem) if hard else None
+    ansatz = Ansatz(problem.x, problem.t, units, conditions)
     x, t = np.linspace(*problem.x, _GRID[0]), np.linspace(*problem.t, _GRID[1])
     grid = np.column_stack([np.repeat(x, len(t)), np.tile(t, len(x))])
 
-    with plain_torch(device), evaluating(model):
-        units, conditions = units_of_u(problem) if scale else None, lift.sample(problem) if hard else None
-        ansatz = Ansatz(problem.x, problem.t, units, conditions)
+    with own_settings(device), evaluating(model):
         check_fit(model, ansatz.inputs(grid[:: len(t)][:3]))
         reference = None if problem._solution is None else problem.solution(x[:, None], t)
         try:

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from nn.experiments._pinn.autograd_derivatives import Term
+from nn.experiments._pinn.autograd_derivatives import Term, leaves
 from nn.experiments._pinn.model import is_unaltered
 from nn.experiments._runtime import layer_ops
 
@@ -46,7 +46,7 @@ class TanhDerivatives:
         self.total = self.layers[0].new_empty(size)
         self.passes: dict[tuple[int, int], _Pass] = {}
         self.user_code = threading.Lock()
-        self.parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        self.parameters = set(model.parameters())
         # So few points at a time that a layer's work stays in the cache. They fill whole vector registers,
         # but are no power of two, which would put all rows in one set of the cache.
         self.chunk_size = 16 * (max(12, 896 // max(map(len, self.layers))) | 1)
@@ -72,8 +72,7 @@ class TanhDerivatives:
             for parameter, part in ((linear.weight, gradient[:, :-1]), (linear.bias, gradient[:, -1])):
                 if parameter is not None and parameter.requires_grad:
                     parts.append((parameter, part))
-        if parts:
-            torch.autograd.backward(*zip(*parts, strict=True))  # sums over tied weights
+        torch.autograd.backward([p for p, _ in parts], [part for _, part in parts])  # sums over tied weights
         return values
 
     def _in_parallel(self, terms: Sequence[Term]) -> Iterator[_Share]:
@@ -106,15 +105,11 @@ class TanhDerivatives:
         known = dict(zip(("x", "t", *_CHANNELS), (*term.points.T.clone(), *outputs), strict=True))
         with self.user_code:
             value = term.loss({name: known[name] for name in term.fields})
-            by_output, *by_parameter = torch.autograd.grad(
-                value.sum(), [outputs, *self.parameters], allow_unused=True
-            )
-        work.outputs[:, 0] = 0 if by_output is None else by_output
+            read = [leaf for leaf in leaves(value, [outputs]) if leaf in self.parameters]
+            by_output, *direct = torch.autograd.grad(value.sum(), [outputs, *read], materialize_grads=True)
+        work.outputs[:, 0] = by_output
         layer_ops.run(work.backward)
-        direct = [
-            (p, part) for p, part in zip(self.parameters, by_parameter, strict=True) if part is not None
-        ]
-        return value.detach(), work.gradient.copy(), direct
+        return value.detach(), work.gradient.copy(), list(zip(read, direct, strict=True))
 
     def _by_layer(self, vector: Tensor) -> list[Tensor]:
         parts = vector.split([len(_CHANNELS) * layer.numel() for layer in self.layers])

@@ -35,5 +35,5 @@ def far_from_one(problem: PDE) -> list[str]:
     return [
         f"{name} runs from {low:.6g} to {high:.6g}"
         for name, (low, high) in ranges.items()
-        if max(-low, high) > 10 or 0 < high - low < 0.05
+        if max(-low, high) > 10 or 0 < high - low < 0.1
     ]

@@ -12,6 +12,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from nn.experiments._runtime.device import own_settings
 from statmech._core import checks
 from statmech._core.checks import Array
 
@@ -108,16 +109,17 @@ def tabulate(name: str, profile: Profile, *coordinates: Array) -> Array:
     """The values of a number, or of a function written for NumPy or for torch, at 1-D coordinates."""
     values = profile
     if callable(profile):
-        try:
-            with torch.device("cpu"):
-                values = profile(*(axis.copy() for axis in coordinates))
-        except (AttributeError, TypeError):
+        with own_settings(torch.device("cpu")):
             try:
-                with torch.device("cpu"):
+                values = profile(*(axis.copy() for axis in coordinates))
+            except (AttributeError, TypeError):
+                try:
                     values = profile(*map(torch.tensor, coordinates))
-            except (RuntimeError, TypeError) as error:
-                arguments = "x" if len(coordinates) == 1 else "x and t"
-                raise TypeError(f"{name} must be a function of arrays of {arguments} ({error})") from error
+                except (RuntimeError, TypeError) as error:
+                    of = "x" if len(coordinates) == 1 else "x and t"
+                    raise TypeError(f"{name} must be a function of arrays of {of} ({error})") from error
+    if isinstance(values, Tensor) and values.dtype == torch.bfloat16:  # which NumPy lacks
+        values = values.float()
     result = checks.array(name, values)
     if result.shape not in ((), coordinates[0].shape):
         raise ValueError(f"{name} must give one value per point, {coordinates[0].shape}, got {result.shape}")

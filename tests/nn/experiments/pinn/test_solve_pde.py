@@ -12,24 +12,7 @@ from nn import experiments as ex
 from nn.experiments._pinn.autograd_derivatives import AutogradDerivatives
 from nn.experiments._pinn.loss import PINNLoss
 from nn.experiments._pinn.tanh_derivatives import TanhDerivatives
-
-HEAT = ex.PDE(
-    lambda u_t, u_xx: u_t - u_xx, np.sin, 0, x=(0, np.pi), solution=lambda x, t: np.exp(-t) * np.sin(x)
-)
-SHORT = {"points": 100, "edge_points": 32, "adam_steps": 3, "lbfgs_steps": 3}
-UNTRAINED = SHORT | {"adam_steps": 0, "lbfgs_steps": 0}
-
-
-def network(*hidden, dtype=torch.float64):
-    generator = torch.Generator().manual_seed(0)
-    model = snn.mlp([2, *hidden, 1], "xavier", generator=generator, dtype=dtype)
-    for linear in model[::2]:
-        linear.bias.data.normal_(0, 0.3, generator=generator)
-    return model
-
-
-def flat(tensors):
-    return torch.cat([tensor.detach().flatten() for tensor in tensors if tensor is not None])
+from tests.nn.experiments.pinn.problems import HEAT, SHORT, UNTRAINED, flat, network
 
 
 def textbook_burgers(model, points, edges):
