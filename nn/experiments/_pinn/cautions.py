@@ -11,7 +11,7 @@ from nn.experiments._pinn.tanh_derivatives import TanhDerivatives
 
 
 def about_setup(loss: PINNLoss, scale: bool | None, time_weight: float) -> list[str]:
-    """Of units, of a weight that hides the last times, and of a coefficient that nothing trains."""
+    """Of units, of a weight that hides the last times, and of what will not be trained."""
     messages, (first, last) = [], loss.problem.t
     if scale is None and (ranges := far_from_one(loss.problem)):
         messages.append(
@@ -28,6 +28,8 @@ def about_setup(loss: PINNLoss, scale: bool | None, time_weight: float) -> list[
             "The residual reads a tensor that requires a gradient but is no parameter of the model, so it is "
             "not trained. Make it one, as in model.c = torch.nn.Parameter(...), or detach it."
         )
+    if all(parameter.grad is None for parameter in loss.model.parameters()):
+        messages.append("The loss depends on no parameter that requires a gradient, so nothing is trained.")
     return messages
 
 

@@ -144,7 +144,8 @@ class PDESolution(Result):
         elif y == "error":
             by_time = np.sqrt(np.mean(self._field("error") ** 2, axis=0))
             ax = display.axes(ax, "$t$", "root mean square error")
-            ax.semilogy(self.t, by_time, **line_options)
+            first = int(self.conditions is not None)  # a built-in start would stretch the axis to 1e-16
+            ax.semilogy(self.t[first:], by_time[first:], **line_options)
         else:
             t = self.t[[len(self.t) // 2, -1]] if t is None else t
             times = checks.array("t", t, checks.between(self.t[0], self.t[-1])).reshape(-1, 1)

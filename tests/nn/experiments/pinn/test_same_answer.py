@@ -110,6 +110,14 @@ def test_a_coefficient_outside_the_model_is_reported(kind):
 
 
 @pytest.mark.parametrize("kind", [nn.Sequential, ByAutograd])
+def test_a_run_that_can_train_nothing_says_so(kind):
+    model = kind(*network(3)).requires_grad_(False)
+    model.unused = nn.Parameter(torch.tensor(0.5, dtype=torch.float64))
+    with pytest.warns(RuntimeWarning, match="nothing is trained"):
+        ex.solve_pde(HEAT, model, **SHORT)
+
+
+@pytest.mark.parametrize("kind", [nn.Sequential, ByAutograd])
 @pytest.mark.parametrize(
     "view", [lambda w: w[:4, :4], lambda w: w[::2, 1::2], lambda w: w.view(4, 4, 4)[1].T]
 )

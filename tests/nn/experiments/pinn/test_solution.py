@@ -101,6 +101,7 @@ def test_the_history_shows_its_parts_and_the_switch():
     ax = result.plot("history", label="a")
     solve("tanh", hard=True).plot("history", ax=ax, label="b", parts=True)
     assert legend(ax) == ["a", "L-BFGS starts", "b", "b, residual"]
+    assert solve("tanh", hard=True).plot("error").get_ylim()[0] > 1e-6
     adam_only = ex.solve_pde(HEAT, network(3), **SHORT | {"lbfgs_steps": 0})
     assert "L-BFGS starts" not in legend(adam_only.plot("history"))
     with pytest.raises(ValueError, match="parts must be None unless"):
