@@ -30,7 +30,9 @@ _PEAK = math.sqrt(2 / math.pi)
 
 
 @compiled
-def bell_and_sign(C: Array, units: Array, weights: Array, fields: Indices, bells: Array, means: Array) -> None:
+def bell_and_sign(
+    C: Array, units: Array, weights: Array, fields: Indices, bells: Array, means: Array
+) -> None:
     """Fill in E[β xᵢ exp(−λ²xᵢ²/2) s(xₖ) δ²]. Each row of `fields` is (i, k), and each of `bells` (λ², β)."""
     n = len(C)
     # δ is the nonlinear terms, plus one linear field L, plus a constant. Row n of `rows` belongs to L.
@@ -90,7 +92,9 @@ def bell_and_sign(C: Array, units: Array, weights: Array, fields: Indices, bells
                 even = shared[p_k, j] * one[_WIDTH, j] * (sin - one[_SHARE, j] * over_sin)
                 even += p * (angle + one[_SHARE, j] * cos * over_sin)
                 odd = shared[p_k, j] * (L_a - cos * L_k) + p * one[_OVER_WIDTH, j] * (L_k - cos * L_a)
-                shared[sums, j] += 2 * _PEAK * (constant * A1 * even + B1 * (odd * over_sin + L[_P, j] * angle))
+                shared[sums, j] += (
+                    2 * _PEAK * (constant * A1 * even + B1 * (odd * over_sin + L[_P, j] * angle))
+                )
             for b in range(a, n):
                 two, factor, C_ab = rows[b], (2 if a == b else 4) / math.pi * weights[b], C[a, b]
                 AA, BB = factor * A1 * units[b, EVEN], factor * B1 * units[b, ODD]

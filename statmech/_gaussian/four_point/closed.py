@@ -1,4 +1,4 @@
-"""The averages of a gradient step for the closed-form family, in the notation of `two_units`. This loads numba.
+"""A gradient step's averages for the closed-form family, in the notation of `two_units`. This loads numba.
 
 A slope is g′ = l + b + A s. Here b(x) = √(2/π) γ (B + A x) exp(−γ²x²/2) is a bell, and s is a sum of bells:
 
@@ -47,7 +47,11 @@ class ClosedAverages:
     def __init__(self, terms: Sequence[Sequence[float]], K: int) -> None:
         gamma, gelu, erf, linear, constant = np.transpose(terms).astype(float)
         self._units = np.column_stack([gamma**-2.0, gelu / 2, erf, linear + gelu / 2, constant])
-        self.slopes, self.with_error, self.noise = np.empty((K, len(terms))), np.empty((K, 2)), np.empty((K, K))
+        self.slopes, self.with_error, self.noise = (
+            np.empty((K, len(terms))),
+            np.empty((K, 2)),
+            np.empty((K, K)),
+        )
         self._rules = np.zeros((_MAX_NODES + 1, 2, _MAX_NODES))
         for m in range(1, _MAX_NODES + 1) if gelu[:K].any() else ():
             self._rules[m, :, :m] = np.array(leggauss(2 * m))[:, m:]
@@ -65,14 +69,22 @@ class ClosedAverages:
         slopes[i, a] = E[g′ᵢ g′ₐ], with_error[i] = (E[gᵢ δ], E[g″ᵢ δ]) and noise[i, k] = E[g′ᵢ g′ₖ δ²].
         If `rough`, the last has only the three digits that a Jacobian needs.
         """
-        units, (fields, bells, means), (sign_fields, sign_bells, sign_means) = self._units, self._bells, self._signs
+        units, (fields, bells, means), (sign_fields, sign_bells, sign_means) = (
+            self._units,
+            self._bells,
+            self._signs,
+        )
         square = two_point_averages(C, units, weights, self.slopes, self.with_error)
         digits = _ROUGH_DIGITS if rough else _DIGITS
-        count, signs = _list_terms(C, units, len(self.noise), digits, self._rules, fields, bells, sign_fields, sign_bells)
+        count, signs = _list_terms(
+            C, units, len(self.noise), digits, self._rules, fields, bells, sign_fields, sign_bells
+        )
         two_bells(C, units, weights, fields, bells, means[:count])
         if signs:
             bell_and_sign(C, units, weights, sign_fields, sign_bells, sign_means[:signs])
-        _sum_terms(C, units, square, fields, bells, means[:count], sign_fields, sign_means[:signs], self.noise)
+        _sum_terms(
+            C, units, square, fields, bells, means[:count], sign_fields, sign_means[:signs], self.noise
+        )
         return float(square)
 
 

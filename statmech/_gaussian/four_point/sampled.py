@@ -42,7 +42,9 @@ def _hermite_rule(terms: int) -> tuple[Array, Array, Array]:
 class SampledAverages:
     """The twin of `ClosedAverages`, for a teacher with the overlaps T and the readout u."""
 
-    def __init__(self, student: Unit, teacher: Unit, K: int, T: Array, u: Array, points: int, seed: int) -> None:
+    def __init__(
+        self, student: Unit, teacher: Unit, K: int, T: Array, u: Array, points: int, seed: int
+    ) -> None:
         from scipy.stats import qmc  # It takes half a second to load.
 
         self._student, self._teacher, self._K, self._T, self._u = student, teacher, K, T, u
@@ -55,8 +57,15 @@ class SampledAverages:
         uniform = qmc.Sobol(len(T) + K, rng=seed).random(points) + 2.0**-31
         self._normals = special.ndtri(uniform.T)
         lower = np.linalg.cholesky(T)
-        self._whiten, self._labels = np.linalg.inv(lower).T, u @ teacher._value(lower @ self._normals[: len(T)])
-        self.slopes, self.with_error, self.noise = np.empty((K, K + len(T))), np.empty((K, 2)), np.empty((K, K))
+        self._whiten, self._labels = (
+            np.linalg.inv(lower).T,
+            u @ teacher._value(lower @ self._normals[: len(T)]),
+        )
+        self.slopes, self.with_error, self.noise = (
+            np.empty((K, K + len(T))),
+            np.empty((K, 2)),
+            np.empty((K, K)),
+        )
 
     def square(self, C: Array, weights: Array) -> float:
         """E[δ²]. This fills in `slopes` and `with_error` too."""

@@ -36,7 +36,19 @@ def two_bells(C: Array, units: Array, weights: Array, fields: Indices, bells: Ar
     n = len(C)
     # δ is the nonlinear terms, plus one linear field L, plus a constant. Row n of `rows` belongs to L.
     rows, shared, with_L = np.zeros((n + 1, 7, BATCH)), np.zeros((12, BATCH)), np.zeros(n + 1)
-    kappa, norm, pull1, pull2, keep1, keep2, c_ik, least, alpha1, alpha2, sums = 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10
+    kappa, norm, pull1, pull2, keep1, keep2, c_ik, least, alpha1, alpha2, sums = (
+        0,
+        1,
+        2,
+        3,
+        4,
+        5,
+        6,
+        7,
+        8,
+        9,
+        10,
+    )
     L, constant = rows[n], 0.0
     for a in range(n):
         constant += weights[a] * units[a, CONSTANT]

@@ -27,7 +27,11 @@ def copies(pair: Networks) -> set[tuple[float, ...]]:
     g, v, u = pair.student, pair.readout, pair.teacher_readout
     offsets = np.concatenate([v * g(0), -u * pair.teacher(0)])
     stretches = {sign * size for sign in (1, -1) for size in (1, _gamma(pair.teacher) / _gamma(g))}
-    fits = [(a, stretch) for stretch in stretches if (a := _amplitude(g, stretch, pair.teacher, np.sqrt(pair.T.max())))]
+    fits = [
+        (a, stretch)
+        for stretch in stretches
+        if (a := _amplitude(g, stretch, pair.teacher, np.sqrt(pair.T.max())))
+    ]
     if not fits or abs(offsets.sum()) > _CLOSE * np.abs(offsets).sum():
         return set()
     # A ReLU's weights can make up for any readout of the right sign.

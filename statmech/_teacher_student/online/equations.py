@@ -2,7 +2,9 @@
 
 With C the covariance of all K + M fields, Stein's lemma turns the terms in η into averages over two fields:
 
-    E[g′ᵢ x_b δ] = C_ib E[g″ᵢ δ] + Σₐ weightₐ E[g′ᵢ g′ₐ] C_ab,    where δ = Σ weightₐ gₐ has the weights (−v, u).
+    E[g′ᵢ x_b δ] = C_ib E[g″ᵢ δ] + Σₐ weightₐ E[g′ᵢ g′ₐ] C_ab.
+
+Here δ = Σ weightₐ gₐ has the weights (−v, u).
 """
 
 from __future__ import annotations
@@ -42,7 +44,9 @@ class Equations:
         self._places, first = _places(training, self._C, self._weights)
         self._rows, self._columns = np.divmod(first, self._table.shape[1])
         self.start = self._table[self._rows, self._columns]
-        self._rates = np.array([training.learning_rate, training.weight_decay, training.readout_rate, pair.label_noise])
+        self._rates = np.array(
+            [training.learning_rate, training.weight_decay, training.readout_rate, pair.label_noise]
+        )
         self._kinked = self.exact and bool(pair.student._kinks)
         self.last_error = 0.0
         """ε_g at the state of the latest call."""
@@ -53,7 +57,15 @@ class Equations:
         _unpack(state, self._places, self._kinked, C, weights)
         self.last_error = averages.update(C, weights, rough) / 2
         _velocity(
-            C, weights, averages.slopes, averages.with_error, averages.noise, self._rates, self._rows, self._columns, velocity
+            C,
+            weights,
+            averages.slopes,
+            averages.with_error,
+            averages.noise,
+            self._rates,
+            self._rows,
+            self._columns,
+            velocity,
         )
         return velocity
 
@@ -73,14 +85,18 @@ class Equations:
         """The size against which an error in each entry counts."""
         Q, _, v = self.overlaps(state)
         # However short a vector is, the rounding of δ moves it in proportion to η v.
-        widths = np.sqrt(np.maximum(np.diag(Q), 0) + np.minimum((self.training.learning_rate * v) ** 2, 1)) + 1e-30
+        widths = (
+            np.sqrt(np.maximum(np.diag(Q), 0) + np.minimum((self.training.learning_rate * v) ** 2, 1)) + 1e-30
+        )
         others = np.concatenate([widths, np.sqrt(np.diag(self.training.pair.T)), [0]])
         is_readout = self._columns == len(self._C)
-        return np.where(is_readout, np.abs(self._weights).max() + 1e-30, widths[self._rows] * others[self._columns])
+        return np.where(
+            is_readout, np.abs(self._weights).max() + 1e-30, widths[self._rows] * others[self._columns]
+        )
 
 
 def _places(training: Training, C: Array, weights: Array) -> tuple[Indices, Indices]:
-    """The place in the state of each entry of the table, or −1 if it is fixed; and each place's first entry."""
+    """Each entry's place in the state, or −1 if it is fixed; and the first entry in each place."""
     K, n = training.pair.K, len(C)
     kind = np.arange(n)  # the first unit with which each can be swapped
     for b in range(n):
@@ -94,7 +110,9 @@ def _places(training: Training, C: Array, weights: Array) -> tuple[Indices, Indi
     low, high = np.minimum(kind[i], kind[b]), np.maximum(kind[i], kind[b])
     keys = 2 * (low * n + high) + ((low == high) & (C[i, b] == C[i, i]))
     # A unit at zero with no slope there, like a ReLU, never moves.
-    dead = np.append((np.diag(C)[:K] == 0) & (training.pair.student.derivative(0) == 0), np.zeros(n - K, bool))
+    dead = np.append(
+        (np.diag(C)[:K] == 0) & (training.pair.student.derivative(0) == 0), np.zeros(n - K, bool)
+    )
     keys[dead[i] | dead[b]] = -1
     keys = np.column_stack([keys, 2 * n * n + kind[:K] if training.readout_rate else np.full(K, -1)])
     unique, first = np.unique(keys, return_index=True)
@@ -138,7 +156,9 @@ def _velocity(
             continue
         total = 0.0
         if b < K:
-            total = eta * eta * weights[i] * weights[b] * (noise[i, b] + label_noise * label_noise * slopes[i, b])
+            total = (
+                eta * eta * weights[i] * weights[b] * (noise[i, b] + label_noise * label_noise * slopes[i, b])
+            )
         for _ in range(2 if b < K else 1):  # Both vectors of a Q move.
             gradient = C[i, b] * with_error[i, 1]
             for a in range(n):

@@ -2,8 +2,9 @@
 
 LSODA's steps grow without limit once the state stops changing by more than the tolerance. That is how it
 reaches t = 10⁶. But on a plateau whose symmetry is barely broken, such steps damp the very mode that should
-end it. So each time that t has doubled, the steps are set against the fastest rate of growth. If they were too
-long, DOP853 does the stretch again: it needs short steps to be stable, and follows that mode at any amplitude.
+end it. So each time that t has doubled, the steps are set against the fastest rate of growth. If they were
+too long, DOP853 does the stretch again: it needs short steps to be stable, and follows that mode at any
+amplitude.
 """
 
 from __future__ import annotations
@@ -64,10 +65,20 @@ class _Integration:
     def run(self) -> Path:
         training = self.equations.training
         t, state, solver, waited = 0.0, self.equations.start, None, 0
-        rate = training.learning_rate * np.sum(training.pair.readout**2) + training.weight_decay + training.readout_rate
+        rate = (
+            training.learning_rate * np.sum(training.pair.readout**2)
+            + training.weight_decay
+            + training.readout_rate
+        )
         while t < self.end and state.size:
             solver = solver or LSODA(
-                self.equations, t, state, self.end, rtol=self.tolerance, atol=self.tolerance * self.sizes, jac=self._lazy_jacobian
+                self.equations,
+                t,
+                state,
+                self.end,
+                rtol=self.tolerance,
+                atol=self.tolerance * self.sizes,
+                jac=self._lazy_jacobian,
             )
             done = len(self.steps)
             longest, reached = self._advance(solver, max(2 * t, 1 / (rate + 1e-300)))
@@ -78,7 +89,13 @@ class _Integration:
                 del self.steps[done:]
                 stop = min(t + _STRETCH / growth, self.end)
                 solver = DOP853(
-                    self.equations, t, state, stop, max_step=_LONGEST_STEP / growth, rtol=self.tolerance, atol=self.tolerance * self.sizes
+                    self.equations,
+                    t,
+                    state,
+                    stop,
+                    max_step=_LONGEST_STEP / growth,
+                    rtol=self.tolerance,
+                    atol=self.tolerance * self.sizes,
                 )
                 self._advance(solver, stop)
                 t, state, solver, waited = solver.t, solver.y, None, waited + _STRETCH
@@ -98,7 +115,11 @@ class _Integration:
     def _advance(self, solver: Any, stop: float) -> tuple[float, Array]:
         """Step until `stop` is passed. Return the longest step, and the state from which it was taken."""
         equations, times, steps, training = self.equations, self.times, self.steps, self.equations.training
-        index, limit, stop = int(np.searchsorted(times, solver.t, "right")), training.runaway_variance, min(stop, self.end)
+        index, limit, stop = (
+            int(np.searchsorted(times, solver.t, "right")),
+            training.runaway_variance,
+            min(stop, self.end),
+        )
         longest, reached = 0.0, solver.y
         while solver.t < stop:
             before = solver.y
@@ -123,7 +144,7 @@ class _Integration:
         return float(rates.real.max()) if rates.real.max() > 1e-6 * np.abs(rates).max() else 0.0
 
     def _lazy_jacobian(self, t: float, state: Array) -> Array:
-        """LSODA asks whenever its step changes. Only after a failed step does it ask about an earlier time."""
+        """LSODA asks whenever its step changes, but about an earlier time only after a failed step."""
         if t <= self.asked_at:
             self.jacobian_at = np.full(len(state), np.inf)
         self.asked_at = t

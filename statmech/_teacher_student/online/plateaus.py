@@ -62,7 +62,10 @@ def find_plateaus(t: Array, eps_g: Array, resolution: float) -> tuple[Plateau, .
         if height > resolution and math.log(height) - band > ceiling[0]:
             plateaus.append(Plateau(height, *passes(math.log(height) + np.array([band, -band])).tolist()))
     start = float(passes(ceiling[0] + band))
-    height, settled = float(np.interp((start + t[-1]) / 2, t, eps_g)), np.interp(t[-1] / 2, t, eps_g) > _BAND * eps_g[-1]
+    height, settled = (
+        float(np.interp((start + t[-1]) / 2, t, eps_g)),
+        np.interp(t[-1] / 2, t, eps_g) > _BAND * eps_g[-1],
+    )
     if eps_g[-1] > resolution and settled and 0 < start < t[-1] / 2:
         plateaus.append(Plateau(height, start, math.inf))
     return tuple(plateaus)

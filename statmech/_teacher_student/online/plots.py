@@ -24,7 +24,9 @@ _MOST_NAMED = 10
 """Past this many lines, the legend names only their kinds."""
 
 
-def plot_run(run: Any, y: str, ax: Axes | None, label: str, points: bool, line_options: dict[str, Any]) -> Axes:
+def plot_run(
+    run: Any, y: str, ax: Axes | None, label: str, points: bool, line_options: dict[str, Any]
+) -> Axes:
     """See `OnlineCurve.plot`. With `points`, there are markers and error bars instead of lines."""
     checks.choice("y", y, _LABELS)
     t, order = np.unique(run.t, return_index=True)
@@ -77,7 +79,9 @@ def _lines(y: str, Q: Array, R: Array, v: Array) -> list[tuple[str, str, Array]]
         lines += [("$R_{im}$", f"$R_{{{i + 1},{m + 1}}}$", R[:, i, m]) for i, m in np.ndindex(K, M)]
     if y in ("Q", "overlaps"):
         for i, k in zip(*np.triu_indices(K), strict=True):
-            lines.append(("$Q_{ii}$" if i == k else r"$Q_{ik}$, $i \neq k$", f"$Q_{{{i + 1},{k + 1}}}$", Q[:, i, k]))
+            lines.append(
+                ("$Q_{ii}$" if i == k else r"$Q_{ik}$, $i \neq k$", f"$Q_{{{i + 1},{k + 1}}}$", Q[:, i, k])
+            )
     if y == "readout":
         lines += [("$v_i$", f"$v_{{{i + 1}}}$", v[:, i]) for i in range(K)]
     return lines

@@ -55,9 +55,13 @@ def learn(training: Training) -> OnlineCurve:
 def _warn_if_diverging(training: Training, t: Array, eps_g: Array, largest: Array) -> None:
     """The weights of a bounded activation diverge only as a power of t, so they stay in range for long."""
     eps_before, largest_before = (np.interp(t[-1] / 2, t, values) for values in (eps_g, largest))
-    if largest[-1] > max(30 * training.usual_variance, 1.4 * largest_before) and eps_g[-1] > 0.99 * eps_before:
+    if (
+        largest[-1] > max(30 * training.usual_variance, 1.4 * largest_before)
+        and eps_g[-1] > 0.99 * eps_before
+    ):
         warnings.warn(
-            f"the student's weights are diverging, with overlaps of {largest[-1]:.3g} at t = {t[-1]:.4g}: {training.advice}",
+            f"the student's weights are diverging, with overlaps of {largest[-1]:.3g} at t = {t[-1]:.4g}: "
+            f"{training.advice}",
             RuntimeWarning,
             stacklevel=5,
         )

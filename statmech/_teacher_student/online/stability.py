@@ -10,6 +10,7 @@ so 1/η_max is the largest eigenvalue of the second map relative to the first.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -22,6 +23,9 @@ from statmech._gaussian.averages import SLOPE, two_point
 from statmech._teacher_student.networks import Networks
 from statmech._teacher_student.online.copies import copies
 from statmech._teacher_student.online.training import check_learnable
+
+_SHARP = 10
+"""A sharper bend, short of a kink, is of the size of the errors from which `_closed` extrapolates."""
 
 Moments = tuple[Array, Callable[[Array], Array]]
 """E[f fᵀ] and the map from P to E[f fᵀ (fᵀ P f)], for the teacher's slopes and then the constant 1."""
@@ -39,8 +43,10 @@ def max_learning_rate(pair: Networks) -> float:
     g, T = pair.teacher, pair.T
     if np.array_equal(T, np.diag(np.diag(T))):
         moments = _independent(g, np.diag(T))
+    elif (terms := g.closed_form) and not _SHARP < terms.gamma * math.sqrt(T.max()) < math.inf:
+        moments = _closed(g, T)
     else:
-        moments = _closed(g, T) if g.closed_form else _sampled(g, T)
+        moments = _sampled(g, T)
     return max(_threshold(np.sqrt(speeds), *moments) for speeds in ways)
 
 
@@ -105,7 +111,9 @@ def _closed(g: Activation, T: Array) -> Moments:
         return np.asarray(units * (on_positive(units * P + shift * np.diag(size**2)) - shift * on_identity))
 
     means = [g.averager(q)(g.derivative) for q in t]
-    return np.block([[two_point(g, g, T, t[:, None], t, [SLOPE])[0], np.c_[means]], [np.r_[means, 1]]]), fourth
+    return np.block(
+        [[two_point(g, g, T, t[:, None], t, [SLOPE])[0], np.c_[means]], [np.r_[means, 1]]]
+    ), fourth
 
 
 def _sampled(g: Activation, T: Array) -> Moments:

@@ -31,7 +31,14 @@ def tabulate(g: Activation) -> Array:
 
 @compiled
 def descend(
-    w: Array, v: Array, inputs: Array, labels: Array, table: Array, rate: float, decay: float, readout_rate: float
+    w: Array,
+    v: Array,
+    inputs: Array,
+    labels: Array,
+    table: Array,
+    rate: float,
+    decay: float,
+    readout_rate: float,
 ) -> None:
     """Update the student's vectors w and its readout v in place, with one step for each example."""
     K, N = w.shape

@@ -76,7 +76,9 @@ def simulate_online(
     N = checks.integer("N", N, pair.K + pair.M, MAX_N)
     if (draws := repeats * N * N * float(training.t.max(initial=0))) > MAX_DRAWS:
         raise ValueError(f"repeats × N² × the last t must be at most {MAX_DRAWS:.0e}, got {draws:.3g}")
-    checks.size("repeats × the number of times t × (K + M)²", repeats * training.t.size * (pair.K + pair.M) ** 2)
+    checks.size(
+        "repeats × the number of times t × (K + M)²", repeats * training.t.size * (pair.K + pair.M) ** 2
+    )
     if training.weight_decay >= N:
         raise ValueError(f"weight_decay must be less than N = {N}, got {training.weight_decay}")
 
@@ -122,7 +124,14 @@ def _run(
         while done < stop:
             inputs = rng.standard_normal(out=block[: stop - done])
             labels = pair.teacher(inputs @ teacher.T / math.sqrt(N)) @ pair.teacher_readout
-            descend(w, v, inputs, labels + pair.label_noise * noise_rng.standard_normal(len(inputs)), table, *rates)
+            descend(
+                w,
+                v,
+                inputs,
+                labels + pair.label_noise * noise_rng.standard_normal(len(inputs)),
+                table,
+                *rates,
+            )
             done += len(inputs)
             bar.update(len(inputs))
             if not np.vdot(w, w) / N + np.vdot(v, v) < pair.K * training.runaway_variance:
@@ -137,8 +146,12 @@ def _vectors(training: Training, N: int, rng: np.random.Generator) -> tuple[Arra
     along = np.linalg.solve(lower, training.R.T).T
     w = along @ frame[:M] + square_root(training.Q - along @ along.T) @ frame[M:]
     # Rounding would part equal units, and bring a ReLU at zero to life.
-    _, first, twin = np.unique(np.hstack([training.Q, training.R]), axis=0, return_index=True, return_inverse=True)
-    return np.ascontiguousarray(w[first[twin.ravel()]] * (np.diag(training.Q) > 0)[:, None]), lower @ frame[:M]
+    _, first, twin = np.unique(
+        np.hstack([training.Q, training.R]), axis=0, return_index=True, return_inverse=True
+    )
+    return np.ascontiguousarray(w[first[twin.ravel()]] * (np.diag(training.Q) > 0)[:, None]), lower @ frame[
+        :M
+    ]
 
 
 def _errors(pair: TeacherStudent, Q: Array, R: Array, readout: Array) -> Array:
