@@ -2,7 +2,8 @@ site_name: statmech-nn
 site_description: What an activation function does to learning
 strict: true
 use_directory_urls: false
-exclude_docs: redraw.py
+exclude_docs: "*.py"
+hooks: [docs/typeset.py]
 
 theme:
   name: readthedocs
