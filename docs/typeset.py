@@ -1,4 +1,4 @@
-"""A hook of MkDocs: turn the TeX of pages and docstrings into MathML, which browsers typeset with no script."""
+"""A hook of MkDocs: turn the TeX of pages and docstrings into MathML, which browsers typeset themselves."""
 
 import html
 import re

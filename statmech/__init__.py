@@ -21,6 +21,8 @@ from statmech._committee.results import LearningCurve, Transition
 from statmech._core.errors import ConvergenceError
 from statmech._core.stored import publish as _publish
 from statmech._teacher_student.error import error_from_overlaps
+from statmech._teacher_student.online.plateaus import Plateau
+from statmech._teacher_student.online.result import OnlineCurve
 from statmech._teacher_student.pair import TeacherStudent
 
 __all__ = [
@@ -33,7 +35,9 @@ __all__ = [
     "LeakyReLU",
     "LearningCurve",
     "Mish",
+    "OnlineCurve",
     "PhaseDiagram",
+    "Plateau",
     "ReLU",
     "Sigmoid",
     "SoftCommittee",

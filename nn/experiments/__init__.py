@@ -4,6 +4,8 @@ from nn.experiments._classify.compare import compare
 from nn.experiments._classify.datasets import load_dataset
 from nn.experiments._classify.result import Comparison
 from nn.experiments._committees.network import Committee
+from nn.experiments._committees.online.result import OnlineSimulation
+from nn.experiments._committees.online.simulate import simulate_online
 from nn.experiments._committees.result import Simulation
 from nn.experiments._committees.simulate import simulate
 from nn.experiments._pinn.equations.allen_cahn import AllenCahn
@@ -21,12 +23,14 @@ __all__ = [
     "Burgers",
     "Committee",
     "Comparison",
+    "OnlineSimulation",
     "PDESolution",
     "Simulation",
     "Sweep",
     "compare",
     "load_dataset",
     "simulate",
+    "simulate_online",
     "solve_pde",
     "sweep",
 ]
