@@ -199,7 +199,7 @@ def test_scaling_solves_a_long_rod():
         ({"x0": -50}, "x runs from -50 to -49"),
         ({"T": 1e-3}, "t runs from 0 to 0.001"),
         ({"u0": 300}, "u runs from 299 to 301"),
-        ({"U": 1e-3}, "u runs from -0.00099"),
+        ({"U": 1e-3}, "u runs from -0.001 to 0.001"),
     ],
 )
 def test_a_problem_that_needs_scaling_warns_unless_the_user_has_decided(units, message):
@@ -207,6 +207,11 @@ def test_a_problem_that_needs_scaling_warns_unless_the_user_has_decided(units, m
         warned = ex.solve_pde(in_units("heat", **units), network(3), **UNTRAINED)
     assert seen[0].filename == __file__
     assert ex.solve_pde(in_units("heat", **units), network(3), scale=False, **UNTRAINED).loss == warned.loss
+
+
+def test_conditions_that_are_undefined_at_single_points_still_train():
+    problem = ex.PDE(lambda u_t, u_xx: u_t - u_xx, lambda x: np.sin(x) / x, lambda x, t: t * np.log(t))
+    assert ex.solve_pde(problem, network(3), **SHORT).status == "finished"
 
 
 def test_rounding_in_zero_conditions_is_no_unit():
