@@ -21,6 +21,8 @@ class Scheme:
     uses_noise: bool = False
     chained: bool = False
     """Whether a layer's weights depend on those of the layer that feeds it."""
+    needs_model: bool = False
+    """Whether it sets biases too and goes by a whole model, so that it exists only in torch."""
 
 
 SCHEMES = {
@@ -28,6 +30,9 @@ SCHEMES = {
     "isometric": Scheme(uses_noise=True, chained=True),
     "xavier": Scheme(),
     "orthogonal": Scheme(),
+    "kaiming": Scheme(),
+    "mirrored": Scheme(chained=True),
+    "auto": Scheme(chained=True, needs_model=True),
 }
 
 

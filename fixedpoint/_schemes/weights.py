@@ -1,15 +1,19 @@
-"""The weight matrices of the four schemes, one layer at a time."""
+"""The weight matrices of the schemes, one layer at a time."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import pairwise, starmap
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from fixedpoint._schemes.pairs import mirror_slope, pairs
 from fixedpoint._schemes.registry import DEFAULT_NOISE, SCHEMES, copied_inputs, isometric_gain, way_to_draw
+from statmech import Activation, Tanh
+from statmech._activations.base import check_activation
 from statmech._core import checks
 from statmech._core.checks import Array
 
@@ -48,36 +52,56 @@ def generator(rng: Seed) -> np.random.Generator:
 
 
 def weights(
-    widths: ArrayLike, scheme: str = "fixed_point", *, noise: float = DEFAULT_NOISE, rng: Seed = None
+    widths: ArrayLike,
+    scheme: str = "fixed_point",
+    *,
+    noise: float = DEFAULT_NOISE,
+    rng: Seed = None,
+    activation: Activation | None = None,
 ) -> Iterator[Array]:
-    """Draw the weight matrices of a deep network, one layer at a time.
+    r"""Draw the weight matrices of a deep network, one layer at a time.
 
     Parameters
     ----------
     widths : sequence of int
         The width of the input, and then of each layer's output. A matrix may have up to 10⁸ entries.
-    scheme : {"fixed_point", "isometric", "xavier", "orthogonal"}
+    scheme : {"fixed_point", "isometric", "mirrored", "xavier", "kaiming", "orthogonal"}
         See Notes.
     noise : float
-        The paper's α. The last two schemes ignore it.
+        The paper's α. Only the first two schemes use it.
     rng : int or numpy.random.Generator, optional
         The source of randomness. It is drawn from as the matrices are asked for.
+    activation : statmech.Activation, optional
+        What follows each layer but the last; tanh by default. Only "mirrored" depends on it.
 
     Returns
     -------
     iterator of ndarray
         ``len(widths) - 1`` matrices of shape (out, in).
 
+    Raises
+    ------
+    ValueError
+        For "mirrored", if a hidden width is 1, or the activation is odd or has $c = 0$.
+
     Notes
     -----
     ``"fixed_point"``
-        The paper's D + Z, with D[i, i mod fan_in] = 1 and Z ~ N(0, noise²/fan_in).
+        The paper's $D + Z$. Row $i$ of $D$ has a 1 in column $i$ mod fan_in, and $Z$ is normal with variance
+        noise²/fan_in.
     ``"isometric"``
-        g_ℓ O_ℓ E O_{ℓ−1}ᵀ, where each O is a Haar-random frame that two neighbouring layers share, and E is
-        the rectangular identity. With widths n_ℓ, the smallest so far d_ℓ,
-        g_ℓ² = (1 + noise²) (n_ℓ / n_{ℓ−1}) (d_{ℓ−1} / d_ℓ).
+        $g_\ell O_\ell E O_{\ell-1}^T$, where each $O$ is a Haar-random frame that two neighbouring layers
+        share, and $E$ is the rectangular identity. With widths $n_\ell$, the smallest so far $d_\ell$,
+        $g_\ell^2 = (1 + \alpha^2) (n_\ell / n_{\ell-1}) (d_{\ell-1} / d_\ell)$.
+    ``"mirrored"``
+        $[[U, -U], [-U, U]] / c$ with $c = g'(0^+) + g'(0^-)$. The first layer is $[U; -U]$ and the last
+        $[U, -U] / c$. The $U$ are isometric without noise, at half the hidden widths. Where
+        $g(x) - g(-x) = cx$, as for GELU, ReLU, SiLU and softplus, the network computes their product.
+        The unit that an odd width leaves over repeats the first, and the next layer does not read it.
     ``"xavier"``
-        N(0, 2/(fan_in + fan_out)).
+        Normal, with variance 2/(fan_in + fan_out).
+    ``"kaiming"``
+        Normal, with variance 2/fan_in.
     ``"orthogonal"``
         Independent Haar-random matrices with orthonormal rows or columns.
 
@@ -90,13 +114,21 @@ def weights(
     array([[1., 0.],
            [0., 1.],
            [1., 0.]])
+    >>> import statmech as sm
+    >>> first, last = fp.weights([1, 2, 1], "mirrored", activation=sm.GELU(), rng=0)
+    >>> abs(last @ sm.GELU()(first @ [3.0])).round(12)
+    array([3.])
     """
     sizes = check_widths(widths)
     if len(sizes) < 2:
         raise ValueError(f"widths must hold the input's width and at least one layer's, got {sizes}")
     checks.size("the product of two neighbouring widths", max(m * n for m, n in pairwise(sizes)))
     scheme = checks.choice("scheme", scheme, SCHEMES)
-    return way_to_draw(scheme, _WAYS, "NumPy")(sizes, check_noise(noise), generator(rng))
+    if SCHEMES[scheme].needs_model:
+        raise ValueError(f"scheme must not be {scheme!r}, which needs a torch model: see nn.initialize")
+    g = Tanh() if activation is None else check_activation("activation", activation)
+    ways = _WAYS | {"mirrored": partial(_mirrored, g)}
+    return way_to_draw(scheme, ways, "NumPy")(sizes, check_noise(noise), generator(rng))
 
 
 def _fixed_point(widths: list[int], noise: float, rng: np.random.Generator) -> Iterator[Array]:
@@ -109,6 +141,11 @@ def _fixed_point(widths: list[int], noise: float, rng: np.random.Generator) -> I
 def _xavier(widths: list[int], noise: float, rng: np.random.Generator) -> Iterator[Array]:
     for fan_in, fan_out in pairwise(widths):
         yield rng.normal(0, math.sqrt(2 / (fan_in + fan_out)), (fan_out, fan_in))
+
+
+def _kaiming(widths: list[int], noise: float, rng: np.random.Generator) -> Iterator[Array]:
+    for fan_in, fan_out in pairwise(widths):
+        yield rng.normal(0, math.sqrt(2 / fan_in), (fan_out, fan_in))
 
 
 def _orthogonal(widths: list[int], noise: float, rng: np.random.Generator) -> Iterator[Array]:
@@ -127,6 +164,25 @@ def _isometric(widths: list[int], noise: float, rng: np.random.Generator) -> Ite
         narrowest = min(narrowest, fan_out)
 
 
+def _mirrored(g: Activation, widths: list[int], noise: float, rng: np.random.Generator) -> Iterator[Array]:
+    # Not a generator itself, so that it refuses at the call.
+    c = mirror_slope(g, repr(g))
+    first, *hidden, last = widths
+    if 1 in hidden:
+        raise ValueError('widths must be at least 2 in each hidden layer for "mirrored" to pair units, got 1')
+
+    def paired(k: int, U: Array) -> Array:
+        if k > 0:
+            before = pairs(widths[k], widths[k])
+            U = U[:, before.source] * (before.read / c)
+        if k < len(hidden):
+            after = pairs(hidden[k], hidden[k])
+            U = U[after.source] * after.sign[:, None]
+        return U
+
+    return starmap(paired, enumerate(_isometric([first, *(n // 2 for n in hidden), last], 0, rng)))
+
+
 def _neighbours(widths: list[int], k: int) -> list[int]:
     return widths[max(k - 1, 0) : k] + widths[k + 1 : k + 2]
 
@@ -137,4 +193,10 @@ def _frame(n: int, columns: int, rng: np.random.Generator) -> Array:
     return Q * np.copysign(1, R.diagonal())  # LAPACK's own choice of signs is not uniform
 
 
-_WAYS = {"fixed_point": _fixed_point, "isometric": _isometric, "xavier": _xavier, "orthogonal": _orthogonal}
+_WAYS: dict[str, Callable[..., Iterator[Array]]] = {
+    "fixed_point": _fixed_point,
+    "isometric": _isometric,
+    "xavier": _xavier,
+    "orthogonal": _orthogonal,
+    "kaiming": _kaiming,
+}

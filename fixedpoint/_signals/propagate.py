@@ -1,4 +1,4 @@
-"""What becomes of a batch of inputs in a deep tanh network, layer by layer."""
+"""What becomes of a batch of inputs in a deep network, layer by layer."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from fixedpoint._schemes.registry import DEFAULT_NOISE
 from fixedpoint._schemes.weights import Seed
 from fixedpoint._signals.network import Layer, Network
+from statmech import Activation
 from statmech._core import checks, display
 from statmech._core.checks import Array
 from statmech._core.result import Table
@@ -32,7 +33,7 @@ _LABELS = {
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Propagation(Table):
-    """The activations after the tanh, summarized at each recorded layer.
+    """The outputs of the activation function, summarized at each recorded layer.
 
     Attributes
     ----------
@@ -53,7 +54,8 @@ class Propagation(Table):
         The share of gains a_i > 1, where a_i is a unit's preactivation over the input that D copies to it
         (Eq. 1). Units whose input is 0 have no gain and are left out; with none left, the share is 0.
     saturation : ndarray
-        The share of activations with |x| > 0.9.
+        The share of activations with |x| > 0.9. For an activation other than tanh it is the share at
+        which the slope is as small: below 0.19 of the steepest slope between −3 and 3.
 
     Examples
     --------
@@ -93,8 +95,9 @@ def propagate(
     rng: Seed = None,
     record: ArrayLike = 500,
     progress: bool = True,
+    activation: Activation | None = None,
 ) -> Propagation:
-    """Send inputs through a freshly initialized tanh network without biases, and watch each layer.
+    """Send inputs through a freshly initialized network without biases, and watch each layer.
 
     Parameters
     ----------
@@ -103,16 +106,23 @@ def propagate(
     widths : sequence of int
         The width of each layer's output.
     scheme, noise, rng
-        As in `weights`. The network is ``weights([features, *widths], scheme, noise=noise, rng=rng)``.
+        As in `weights`. The network is ``weights([features, *widths], ...)`` with the same arguments.
     record : int or sequence of int
         The most layers to record, evenly spaced with the first and last among them; or the layers
         themselves, counted from 1.
     progress : bool
         Show a progress bar once the run has taken two seconds.
+    activation : statmech.Activation, optional
+        What follows every layer, the last one too; tanh by default.
 
     Returns
     -------
     Propagation
+
+    Raises
+    ------
+    OverflowError
+        If an unbounded activation lets the signal grow past 1e150.
 
     Notes
     -----
@@ -131,7 +141,7 @@ def propagate(
     >>> print(run.range[-1] > 0.1, run.rank[0] > 25, run.rank[-1] < 5)
     True True True
     """
-    network = Network(inputs, widths, scheme, noise, rng)
+    network = Network(inputs, widths, scheme, noise, rng, activation)
     recorded = _recorded_layers(record, network.depth)
     columns = {name: np.empty(len(recorded)) for name in _LABELS}
     with np.errstate(under="ignore"):

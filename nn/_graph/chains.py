@@ -6,12 +6,14 @@ from collections import Counter, defaultdict
 from itertools import pairwise
 from typing import Any
 
-from torch import Tensor, nn
+from torch import nn
 
-from nn._graph.follow import Follower
 from nn._graph.layers import Layer
-from nn._graph.modules import own_matrices, tensors_in
-from nn._graph.sandbox import Replica
+from nn._graph.modules import own_matrices
+from nn._graph.trace import Graph, Node
+
+_ELSEWHERE: Any = object()
+"""The source of a tensor that no single layer made: an input, a merge, or a product with another matrix."""
 
 
 def registered_chains(sequence: list[Layer | None]) -> list[list[Layer]]:
@@ -20,27 +22,33 @@ def registered_chains(sequence: list[Layer | None]) -> list[list[Layer]]:
     return _connect([layer for layer in sequence if layer is not None], links)
 
 
-def traced_chains(model: nn.Module, layers: list[Layer], inputs: tuple[Any, ...]) -> list[list[Layer]]:
-    """Chains in the order in which `inputs` flow. A layer that they never reach stands alone, at the end."""
-    if not layers:  # nothing to learn, and a model on the meta device could not run
-        return []
-    replica = Replica(model, inputs, gradients=False)
-    replica.model.eval()  # in training, batch normalization refuses a single input
-    flow = _Flow({id(replica.of(layer.module)): layer for layer in layers})
-    flow.label(tensors_in(replica.inputs), _ELSEWHERE)
-    for module in replica.model.modules():
-        flow.label(own_matrices(module), _ELSEWHERE)
-    try:
-        flow.run(replica, [replica.of(layer.module) for layer in layers])
-    except Exception as error:
-        error.add_note("The model failed on inputs=, so nothing was initialized.")
-        raise
-    once = {layer for layer, count in flow.calls.items() if count == 1}
+def traced_chains(model: nn.Module, layers: list[Layer], graph: Graph) -> list[list[Layer]]:
+    """Chains in the order in which the data flowed. A layer that it never reached stands alone, last."""
+    by_name: dict[str | None, Layer] = {layer.name: layer for layer in layers}
+    names = {id(parameter): name for name, parameter in model.named_parameters()}
+    matrices = {names[id(matrix)] for module in model.modules() for matrix in own_matrices(module)}
+    calls: Counter[Layer] = Counter()
+    readers: dict[Layer, set[Layer]] = defaultdict(set)
+    makers: dict[Node, Layer] = {}
+    for node in graph.nodes:
+        sources = {makers[parent] for parent in node.parents}
+        if layer := by_name.get(node.module):
+            calls[layer] += names[id(layer.weights[0].stored)] in node.parameters and bool(node.weights)
+            sources.discard(layer)
+            for source in sources:
+                readers[source].add(layer if len(sources) == 1 else _ELSEWHERE)
+            makers[node] = layer
+        elif len(sources) == 1 and matrices.isdisjoint(node.parameters):
+            makers[node] = sources.pop()
+        else:
+            for source in sources:
+                readers[source].add(_ELSEWHERE)
+            makers[node] = _ELSEWHERE
     links = {}
-    for source, (reader, *others) in flow.readers.items():
-        if not others and source in once and reader in once:
+    for source, (reader, *others) in readers.items():
+        if not others and calls[source] == calls[reader] == 1:
             links[source] = reader
-    return _connect([*flow.calls, *(layer for layer in layers if layer not in flow.calls)], links)
+    return _connect([*calls, *(layer for layer in layers if layer not in calls)], links)
 
 
 def _connect(layers: list[Layer], links: dict[Layer, Layer]) -> list[list[Layer]]:
@@ -56,36 +64,3 @@ def _connect(layers: list[Layer], links: dict[Layer, Layer]) -> list[list[Layer]
         while chain[-1] in links:
             chain.append(links[chain[-1]])
     return chains
-
-
-_ELSEWHERE: Any = object()
-"""The source of a tensor that no single layer made: an input, a merge, or a product with another matrix."""
-
-
-class _Flow(Follower[Layer]):
-    """Labels each tensor with the layer that made it, and records who reads each layer's output."""
-
-    def __init__(self, layers: dict[int, Layer]) -> None:
-        super().__init__()
-        self._layers = layers
-        self.calls: Counter[Layer] = Counter()
-        self.readers: dict[Layer, set[Layer]] = defaultdict(set)
-
-    def entering(self, layer: nn.Module, inputs: list[Tensor]) -> None:
-        reader = self._layers[id(layer)]
-        self.calls[reader] += 1
-        sources = set(self.labels(inputs))
-        for source in sources:
-            self.readers[source].add(reader if len(sources) == 1 else _ELSEWHERE)
-
-    def leaving(self, layer: nn.Module, outputs: list[Tensor]) -> Layer:
-        return self._layers[id(layer)]
-
-    def passing(self, function: str, labels: list[Layer], output: Tensor) -> Layer | None:
-        if self.depth or not labels:
-            return None
-        if len(set(labels)) == 1:
-            return labels[0]
-        for source in labels:
-            self.readers[source].add(_ELSEWHERE)
-        return _ELSEWHERE

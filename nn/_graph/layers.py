@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.lazy import LazyModuleMixin
 from torch.nn.parameter import is_lazy
 from torch.nn.utils import parametrize
 from torch.nn.utils.parametrizations import _WeightNorm
@@ -58,7 +59,8 @@ class Slot:
                 "initialize the layer before applying it"
             )
         stored = self.stored
-        if is_lazy(stored):
+        # Its first run redraws a lazy layer unless all of its parameters have their shapes.
+        if any(map(is_lazy, own_parameters(self.module).values())):
             return "is lazy and has no shape yet: run the model on an input, then initialize it"
         if stored.is_meta:
             return "is on the meta device: call model.to_empty(device=...), then initialize it"
@@ -106,6 +108,16 @@ class Layer:
     has_aliases: bool = False
     """Whether it is registered under several names, which without a trace must be taken for reuse."""
 
+    @property
+    def is_feedforward(self) -> bool:
+        """Whether it is dense or convolutional, and has a weight to write."""
+        return bool(self.weights) and not isinstance(self.module, nn.RNN | nn.RNNCell)
+
+    @property
+    def window(self) -> tuple[int, ...]:
+        """The size of a convolution's kernel. A dense layer has none."""
+        return self.weights[0].shape[2:]
+
     def blocks(self, weight: Tensor) -> Tensor:
         """View a tensor in the layout of this layer's weight as (groups, out, in, *window)."""
         blocks = weight.unflatten(0, (self.groups, -1))
@@ -133,6 +145,9 @@ def as_layer(name: str, module: nn.Module) -> Layer | None:
         weights = _recurrent_shapes(module)
     else:
         return None
+    if isinstance(module, LazyModuleMixin) and not is_lazy(weight := module._parameters.get("weight")):
+        # A state dict gives it a shape without telling it its number of inputs.
+        weights = weights if weight is None else {"weight": tuple(weight.shape)}
     biases = [Slot(module, key.replace("weight", "bias"), (outputs,)) for key in weights]
     return Layer(
         name,

@@ -1,4 +1,4 @@
-"""Draw the weights of the four schemes, one tensor at a time."""
+"""Draw the weights of the schemes that go by the layers' shapes alone, one tensor at a time."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def _independent(
     """The weights of a scheme in which no layer depends on another."""
     for layer in itertools.chain.from_iterable(chains):
         for slot in layer.weights:
-            values = _scratch([slot], generator).new_empty(slot.shape)
+            values = scratch([slot], generator).new_empty(slot.shape)
             fill(layer, values, noise, generator)
             yield slot, values
 
@@ -43,6 +43,10 @@ def _fixed_point(layer: Layer, values: Tensor, noise: float, generator: torch.Ge
 def _xavier(layer: Layer, values: Tensor, noise: float, generator: torch.Generator | None) -> None:
     _, outputs, inputs, *window = layer.blocks(values).shape
     values.normal_(0, math.sqrt(2 / ((inputs + outputs) * math.prod(window))), generator=generator)
+
+
+def _kaiming(layer: Layer, values: Tensor, noise: float, generator: torch.Generator | None) -> None:
+    values.normal_(0, math.sqrt(2 / math.prod(layer.blocks(values).shape[2:])), generator=generator)
 
 
 def _orthogonal(layer: Layer, values: Tensor, noise: float, generator: torch.Generator | None) -> None:
@@ -60,24 +64,30 @@ def _isometric(chains: list[list[Layer]], noise: float, generator: torch.Generat
 
 
 def _chained(steps: list[tuple[Layer, Slot]], noise: float, generator: torch.Generator | None) -> Weights:
-    """W = g O E O′ᵀ for each step, where O′ is the O of the step before.
+    like = scratch([slot for _, slot in steps], generator)
+    widths = [layer.widths(slot) for layer, slot in steps]
+    matrices = isometries(widths, steps[0][0].groups, noise, like, generator)
+    for (layer, slot), (matrix, gain) in zip(steps, matrices, strict=True):
+        values = like.new_zeros(slot.shape)
+        centre_tap(layer.blocks(values)).add_(matrix, alpha=gain)
+        yield slot, values
+
+
+def isometries(
+    widths: list[tuple[int, int]], groups: int, noise: float, like: Tensor, generator: torch.Generator | None
+) -> Iterator[tuple[Tensor, float]]:
+    """O E O′ᵀ and its gain for each (in, out) of `widths`, where O′ is the O of the step before.
 
     E keeps min(in, out) columns of both frames, so only the columns that some layer keeps are drawn.
     """
-    like = _scratch([slot for _, slot in steps], generator)
-    groups = steps[0][0].groups
-    widths = [layer.widths(slot) for layer, slot in steps]
     kept = [*map(min, widths), 0]
     narrowest = widths[0][0]
     before = _haar(groups, narrowest, kept[0], like, generator)
-    for index, (layer, slot) in enumerate(steps):
-        inputs, outputs = widths[index]
+    for index, (inputs, outputs) in enumerate(widths):
         after = _haar(groups, outputs, max(kept[index : index + 2]), like, generator)
         with torch.autocast(like.device.type, enabled=False):  # or the product keeps three digits
             matrix = after[..., : kept[index]] @ before[..., : kept[index]].mT
-        values = like.new_zeros(slot.shape)
-        centre_tap(layer.blocks(values)).add_(matrix, alpha=isometric_gain(inputs, outputs, narrowest, noise))
-        yield slot, values
+        yield matrix, isometric_gain(inputs, outputs, narrowest, noise)
         before, narrowest = after, min(narrowest, outputs)
 
 
@@ -99,7 +109,7 @@ def _haar(count: int, rows: int, columns: int, like: Tensor, generator: torch.Ge
     return q.mul_(images.sign().unsqueeze(1))  # Q is uniform only once R's diagonal is positive
 
 
-def _scratch(slots: list[Slot], generator: torch.Generator | None) -> Tensor:
+def scratch(slots: list[Slot], generator: torch.Generator | None) -> Tensor:
     """An empty tensor of the dtype and device to draw in: at least float32, and where the generator is."""
     double = any(slot.stored.dtype == torch.float64 for slot in slots)
     device = slots[0].stored.device if generator is None else generator.device
@@ -111,4 +121,5 @@ _WAYS: dict[str, Callable[..., Weights]] = {
     "isometric": _isometric,
     "xavier": partial(_independent, _xavier),
     "orthogonal": partial(_independent, _orthogonal),
+    "kaiming": partial(_independent, _kaiming),
 }

@@ -5,22 +5,23 @@ from __future__ import annotations
 import itertools
 import math
 import warnings
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor, nn
 
 from fixedpoint._schemes.registry import DEFAULT_NOISE, SCHEMES
 from nn._arguments import check_generator, check_model, check_noise_fits
-from nn._graph.chains import registered_chains, traced_chains
 from nn._graph.layers import Slot
 from nn._graph.modules import walk
-from nn._init.draw import draw
 from nn._init.exclude import Entry, resolve
+from nn._init.plan import Arguments, Planner
 from nn._init.report import Report
 from nn._init.survey import Survey
 from statmech._core import checks
+
+Inputs: TypeAlias = Tensor | tuple[Any, ...] | Mapping[str, Any] | None
 
 
 def initialize(
@@ -28,11 +29,13 @@ def initialize(
     scheme: str = "fixed_point",
     *,
     noise: float = DEFAULT_NOISE,
-    inputs: Tensor | tuple[Any, ...] | None = None,
+    inputs: Inputs = None,
     exclude: Entry | Iterable[Entry] = (),
     generator: torch.Generator | None = None,
 ) -> Report:
-    """Draw the weights of a model's linear, convolutional and tanh RNN layers, and zero their biases.
+    r"""Draw the weights of a model's linear, convolutional and tanh RNN layers, and set their biases.
+
+    The default scheme is made for plain tanh networks. For any other, use ``"auto"`` with `inputs`.
 
     Embeddings, normalization layers and frozen parameters are left alone. Whatever cannot be initialized
     correctly keeps its values, and is reported with the reason. An error leaves the whole model as it was.
@@ -41,13 +44,15 @@ def initialize(
     ----------
     model : torch.nn.Module
         Changed in place. It may be compiled, or wrapped in `DataParallel`.
-    scheme : {"fixed_point", "isometric", "xavier", "orthogonal"}
-        The paper's D + Z (see `fixed_point_`), chained rotations (see Notes), or a baseline of gain 1.
+    scheme : {"fixed_point", "auto", "mirrored", "isometric", "xavier", "kaiming", "orthogonal"}
+        The paper's D + Z (see `fixed_point_`), one of the three in Notes, or a baseline.
     noise : float
-        The paper's α for "fixed_point", and the excess gain for "isometric". The baselines ignore it.
-    inputs : Tensor or tuple, optional
-        Arguments for one forward pass, from which the isometric scheme learns how data flows; the other
-        schemes do not need them. By default it chains the layers in the order of their registration.
+        The paper's α for "fixed_point", and the excess gain for "isometric". The others ignore it.
+    inputs : Tensor, tuple or dict, optional
+        The argument, the arguments or the keyword arguments of one forward pass, which runs on a copy of the
+        model. "auto" needs them, except for a `Sequential` that begins with a `Linear`. Without them,
+        "isometric" and "mirrored" go by the order of registration. With them, any scheme warns of residual
+        branches and of activations that are no modules.
     exclude : iterable of str, Module, Module class or Parameter, or one of them
         What to leave alone. A string is the name of a module or parameter, or a pattern such as "*.bias".
     generator : torch.Generator, optional
@@ -56,21 +61,38 @@ def initialize(
     Returns
     -------
     Report
-        What became of each parameter, and the chains that the isometric scheme took.
+        What became of each parameter, and why.
+
+    Raises
+    ------
+    ValueError
+        If the scheme needs `inputs` and has none; or for "mirrored", if a hidden layer has a width of 1, or
+        an activation that is odd or has $c = 0$.
 
     Warns
     -----
     UserWarning
-        If nothing is initialized, or an entry of `exclude` matches nothing.
+        If the scheme does not suit the model, nothing is initialized, or an entry of `exclude` matches
+        nothing.
 
     Notes
     -----
-    The isometric scheme gives the output of layer ℓ a Haar-random frame O_ℓ, and sets
+    ``"isometric"`` gives the output of layer $\ell$ a Haar-random frame $O_\ell$, and sets
 
-        W_ℓ = g_ℓ O_ℓ E O_{ℓ−1}ᵀ,    g_ℓ² = (1 + noise²) (n_ℓ / n_{ℓ−1}) (d_{ℓ−1} / d_ℓ),
+    $$
+    W_\ell = g_\ell O_\ell E O_{\ell-1}^T, \qquad
+    g_\ell^2 = (1 + \alpha^2) \frac{n_\ell}{n_{\ell-1}} \frac{d_{\ell-1}}{d_\ell},
+    $$
 
-    where E is the rectangular identity, n_ℓ the width and d_ℓ the smallest width so far. A chain ends
-    where shapes do not join, at a fork or a merge, and at a grouped, recurrent or reused layer.
+    where $E$ is the rectangular identity, $n_\ell$ the width and $d_\ell$ the smallest width so far. A chain
+    ends where shapes do not join, at a fork or a merge, and at a grouped, recurrent or reused layer.
+
+    ``"mirrored"`` sets $W = [[U, -U], [-U, U]] / c$, where the $U$ are isometric at half the width and
+    $c = g'(0^+) + g'(0^-)$. With GELU, ReLU, SiLU or softplus the network then starts as a linear map.
+
+    ``"auto"`` finds the activation after each layer by what it computes. It takes mirrored pairs, or a signal
+    small enough for the activation to be nearly linear, or both. It starts residual branches small, for
+    which it may set the weight of a normalization that ends one. It skips attention and gates.
 
     The old values are kept until the last new one is written, which takes the memory of one more copy.
 
@@ -83,30 +105,53 @@ def initialize(
     isometric, noise 0.085: 4 parameters initialized, 0 skipped, 0 left alone
     initialized: 0.weight, 0.bias, 2.weight, 2.bias
     chain: 0 -> 2
+    >>> import torch
+    >>> model = nn.Sequential(nn.Linear(8, 16), nn.GELU(), nn.Linear(16, 1))
+    >>> snn.initialize(model, "auto", inputs=torch.randn(32, 8)).layers["0"]
+    'mirrored pairs, since their difference under gelu is linear'
     """
+    return run_scheme(model, scheme, noise, _as_arguments(inputs), exclude, generator)
+
+
+def initialize_quietly(
+    model: nn.Module,
+    scheme: str,
+    inputs: Inputs = None,
+    generator: torch.Generator | None = None,
+    *,
+    noise: float = DEFAULT_NOISE,
+    keywords: Mapping[str, Any] | None = None,
+) -> Report:
+    """`initialize` without its warnings, for callers that try schemes out."""
+    arguments = _as_arguments(inputs)
+    if keywords:
+        arguments = Arguments(arguments.positional if arguments else (), dict(keywords))
+    return run_scheme(model, scheme, noise, arguments, (), generator, warns=False)
+
+
+def run_scheme(
+    model: nn.Module,
+    scheme: str,
+    noise: float,
+    arguments: Arguments | None,
+    exclude: Entry | Iterable[Entry],
+    generator: torch.Generator | None,
+    *,
+    warns: bool = True,
+) -> Report:
+    """The work of `initialize`. Its warnings point at the caller of the function that calls this one."""
     check_model(model)
     checks.choice("scheme", scheme, SCHEMES)
     noise = checks.scalar("noise", noise, checks.NON_NEGATIVE)
     check_generator(generator)
-    if inputs is not None and not isinstance(inputs, Tensor | tuple):
-        raise TypeError(
-            f"inputs must be a tensor or a tuple of the model's arguments, got {type(inputs).__name__}"
-        )
     places = list(walk(model))
     excluded, unmatched = resolve(exclude, places)
     survey = Survey(model, places, excluded)
     for dtype in {slot.stored.dtype for layer in survey.layers for slot in layer.weights}:
         check_noise_fits(noise, dtype)
 
-    chained = SCHEMES[scheme].chained
-    if not chained:
-        chains = [[layer] for layer in survey.layers]
-    elif inputs is None:
-        chains = registered_chains(survey.sequence)
-    else:
-        layers = [layer for layer in survey.layers if layer.weights]
-        chains = traced_chains(model, layers, _as_arguments(inputs))
-    weights = draw(scheme, chains, noise, generator)
+    planner = Planner(model, places, survey, arguments)
+    plan = planner.plan(scheme, noise, generator)
     verdicts = {name: survey.verdict(parameter) for name, parameter in model.named_parameters()}
     report = Report(
         scheme,
@@ -114,38 +159,66 @@ def initialize(
         initialized=tuple(name for name, verdict in verdicts.items() if verdict is None),
         skipped={name: v.reason for name, v in verdicts.items() if v is not None and not v.intended},
         left_alone={name: v.reason for name, v in verdicts.items() if v is not None and v.intended},
-        chains=tuple(tuple(layer.name for layer in chain) for chain in chains) if chained else (),
+        chains=tuple(tuple(layer.name for layer in chain) for chain in plan.chains),
+        layers=plan.reasons,
     )
 
-    # Warn before writing: a filter may turn the warning into an error.
-    if unmatched:
-        warnings.warn(f"exclude matches nothing in the model for {', '.join(unmatched)}", stacklevel=2)
-    if not report.initialized:
-        warnings.warn(f"nothing was initialized\n{report}", stacklevel=2)
-    biases = ((slot, torch.zeros_like(slot.stored)) for layer in survey.layers for slot in layer.biases)
-    _write_all(itertools.chain(weights, biases))
+    if warns:  # before writing: a filter may turn a warning into an error
+        if unmatched:
+            warnings.warn(f"exclude matches nothing in the model for {', '.join(unmatched)}", stacklevel=3)
+        if not report.initialized:
+            warnings.warn(f"nothing was initialized\n{report}", stacklevel=3)
+        elif objection := planner.objection(scheme):
+            warnings.warn(objection, stacklevel=3)
+    constants = dict.fromkeys(survey.biases(), 0.0) | plan.constants
+    vectors = ((slot, torch.full_like(slot.stored, value)) for slot, value in constants.items())
+    cause = "noise" if SCHEMES[scheme].uses_noise else "the scale of inputs"
+    _write_all(itertools.chain(plan.weights, vectors), cause)
     return report
 
 
-def _as_arguments(inputs: Tensor | tuple[Any, ...]) -> tuple[Any, ...]:
-    return (inputs,) if isinstance(inputs, Tensor | nn.utils.rnn.PackedSequence) else inputs
+def _as_arguments(inputs: Inputs) -> Arguments | None:
+    if inputs is None:
+        return None
+    if isinstance(inputs, Tensor | nn.utils.rnn.PackedSequence):
+        return Arguments((inputs,), {})
+    if isinstance(inputs, tuple):
+        return Arguments(inputs, {})
+    if isinstance(inputs, Mapping):
+        return Arguments((), dict(inputs))
+    raise TypeError(
+        "inputs must be a tensor or a tuple of the model's arguments, or a dict of its keyword arguments, "
+        f"got {type(inputs).__name__}"
+    )
 
 
-@torch.no_grad()
-def _write_all(assignments: Iterable[tuple[Slot, Tensor]]) -> None:
+def _write_all(assignments: Iterable[tuple[Slot, Tensor]], cause: str) -> None:
     """Write every slot, or after any error or interrupt, none."""
     written, previous = [], []
+    records_gradients = torch.is_grad_enabled()
     try:
+        torch.set_grad_enabled(False)
         for slot, values in assignments:
             written.append(slot)
             for parameter, new in zip(slot.parameters, slot.encode(values), strict=True):
                 if not all(map(math.isfinite, new.aminmax())):
-                    raise ValueError(f"noise must be small enough for the weights to fit in {new.dtype}")
+                    raise ValueError(f"{cause} must be moderate enough for the weights to fit in {new.dtype}")
                 previous.append((parameter, parameter.clone()))
                 parameter.copy_(new)
+            slot.refresh()
+        torch.set_grad_enabled(records_gradients)
     except BaseException:
-        for parameter, old in previous:
-            parameter.copy_(old)
+        try:
+            _restore(previous, written, records_gradients)
+        except BaseException:  # an impatient second Ctrl-C
+            _restore(previous, written, records_gradients)
         raise
-    for slot in written:
+
+
+def _restore(previous: list[tuple[nn.Parameter, Tensor]], slots: list[Slot], records_gradients: bool) -> None:
+    torch.set_grad_enabled(False)
+    for parameter, old in previous:
+        parameter.copy_(old)
+    for slot in slots:
         slot.refresh()
+    torch.set_grad_enabled(records_gradients)

@@ -1,8 +1,8 @@
-"""A tanh network of any depth, ready to train."""
+"""A network of any depth, ready to train."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import pairwise
 
 import torch
@@ -10,7 +10,7 @@ from torch import nn
 
 from fixedpoint._schemes.registry import DEFAULT_NOISE, SCHEMES
 from nn._arguments import check_dtype, check_generator, check_integers
-from nn._init.initialize import initialize
+from nn._init.initialize import run_scheme
 from statmech._core import checks
 
 
@@ -22,8 +22,9 @@ def mlp(
     generator: torch.Generator | None = None,
     device: torch.device | str | None = None,
     dtype: torch.dtype | None = None,
+    activation: Callable[[], nn.Module] = nn.Tanh,
 ) -> nn.Sequential:
-    """Build and initialize a `Sequential` of linear layers with a tanh after each but the last.
+    """Build and initialize a `Sequential` of linear layers with an activation after each but the last.
 
     Parameters
     ----------
@@ -33,10 +34,18 @@ def mlp(
         As for `initialize`. The last layer gets the same scheme as the others.
     device, dtype : optional
         As for `torch.nn.Linear`.
+    activation : callable
+        Makes a module when called, as ``torch.nn.GELU`` or ``lambda: torch.nn.LeakyReLU(0.2)`` does. The
+        default scheme is made for tanh: for another activation use "auto".
 
     Returns
     -------
     torch.nn.Sequential
+
+    Warns
+    -----
+    UserWarning
+        If the scheme does not suit the activation.
 
     Examples
     --------
@@ -63,7 +72,20 @@ def mlp(
         linear = nn.Linear(inputs, outputs, device="meta")
         linear.weight = nn.Parameter(torch.empty(outputs, inputs, device=device, dtype=dtype))
         linear.bias = nn.Parameter(torch.empty(outputs, device=device, dtype=dtype))
-        modules += [linear, nn.Tanh()]
+        modules += [linear, _made_by(activation).to(device=device, dtype=dtype)]
     model = nn.Sequential(*modules[:-1])
-    initialize(model, scheme, noise=noise, generator=generator)
+    run_scheme(model, scheme, noise, None, (), generator)
     return model
+
+
+def _made_by(activation: Callable[[], nn.Module]) -> nn.Module:
+    words = "activation must make a module when called without arguments, as torch.nn.GELU does"
+    if isinstance(activation, nn.Module) or not callable(activation):
+        raise TypeError(f"{words}, got the object {activation!r:.60}")
+    try:
+        module = activation()
+    except TypeError as error:
+        raise TypeError(f"{words}, got {activation!r:.60}") from error
+    if not isinstance(module, nn.Module):
+        raise TypeError(f"{words}, but it made {module!r:.60}")
+    return module

@@ -5,7 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from fixedpoint._schemes.registry import SCHEMES
@@ -23,13 +23,15 @@ class Report:
     noise : float
         The arguments of the call.
     initialized : tuple of str
-        The weights that were drawn, and the biases that were set to zero.
+        The weights that were drawn, and the biases that were set.
     skipped : dict of str to str
         The parameters that could not be initialized correctly, each with the reason and what to do.
     left_alone : dict of str to str
         Embeddings, normalization, and frozen or excluded parameters, each with the reason.
     chains : tuple of tuple of str
-        The names of the modules that share frames, in order. Empty unless the scheme is isometric.
+        The names of the modules that share frames, in order. Empty for a scheme that shares none.
+    layers : dict of str to str
+        For "auto" and "mirrored", what each module that was written got, and why.
     """
 
     scheme: str
@@ -38,6 +40,7 @@ class Report:
     skipped: dict[str, str]
     left_alone: dict[str, str]
     chains: tuple[tuple[str, ...], ...]
+    layers: dict[str, str] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as plain lists and dictionaries."""
@@ -48,6 +51,7 @@ class Report:
             "skipped": dict(self.skipped),
             "left_alone": dict(self.left_alone),
             "chains": [list(chain) for chain in self.chains],
+            "layers": dict(self.layers),
         }
 
     def __repr__(self) -> str:
@@ -58,14 +62,19 @@ class Report:
         ]
         if self.initialized:
             lines.append(f"initialized: {_abridge(self.initialized, ', ')}")
-        for title, reasons in (("skipped", self.skipped), ("left alone", self.left_alone)):
+        for title, reasons in (
+            ("layers", self.layers),
+            ("skipped", self.skipped),
+            ("left alone", self.left_alone),
+        ):
             names = defaultdict(list)
             for name, reason in reasons.items():
-                names[reason].append(name)
+                names[reason].append(name or "(model)")
             for reason, group in names.items():
                 lines.append(f"{title}: {_abridge(group, ', ')}")
                 lines.append(textwrap.indent(textwrap.fill(reason, 96), "    "))
         chains = [_abridge([name or "(model)" for name in chain], " -> ") for chain in self.chains]
+        chains = [] if self.layers else chains
         lines += [f"chain: {chain}" for chain in chains[:8]]
         if len(chains) > 8:
             lines.append(f"... and {len(chains) - 8} more in .chains")

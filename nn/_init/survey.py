@@ -42,6 +42,12 @@ class Survey:
             elif not parameter.requires_grad:
                 self._keep([parameter], Verdict(True, "frozen, or tied to a frozen parameter"))
         self._keep(entangled, _ENTANGLED)
+        for _, _, module in places:
+            # Between passes, fully_shard may show whole weights that it will replace with its shards.
+            if hasattr(type(module), "unshard"):
+                self._keep(module.parameters(), _SHARDED)
+
+        self._fixed = set(self._verdicts)
 
         found: dict[int, Layer | None] = {}
         for name, _, module in places:
@@ -54,6 +60,10 @@ class Survey:
                 layer.has_aliases = True
         layers = [layer for layer in found.values() if layer is not None]
         self._settle(layers)
+        self._biases_of: dict[tuple[int, ...], list[Slot]] = defaultdict(list)
+        for layer in layers:
+            for slot in layer.weights:
+                self._biases_of[self._memory(slot)] += layer.biases
         self._strip(layers)
         self.sequence = [layer if layer and layer.weights else None for layer in found.values()]
         self.layers = [layer for layer in layers if layer.weights or layer.biases]
@@ -61,6 +71,29 @@ class Survey:
     def verdict(self, parameter: Tensor) -> Verdict | None:
         """Why `parameter` keeps its values, or None if it is written."""
         return self._verdicts.get(self._owner[id(parameter)])
+
+    def skip(self, layer: Layer, reason: str) -> None:
+        """Let a layer keep its values after all, and so the biases of the layers that share its weight."""
+        for weight in layer.weights:
+            for slot in [weight, *self._biases_of[self._memory(weight)]]:
+                if not self._slot_verdict(slot):
+                    self._keep(slot.parameters, Verdict(False, reason))
+
+    def scale_of(self, module: nn.Module) -> Slot | None:
+        """The weight of `module`, if that is a normalization and nothing forbids writing it."""
+        weight = module._parameters.get("weight") if isinstance(module, NORMALIZATIONS) else None
+        if weight is None or is_lazy(weight) or self._owner[id(weight)] in self._fixed:
+            return None
+        slot = Slot(module, "weight", weight.shape)
+        return None if slot.obstacle() else slot
+
+    def claim(self, scale: Slot) -> None:
+        """Count the weight of a normalization as written."""
+        self._verdicts.pop(self._owner[id(scale.stored)], None)
+
+    def biases(self) -> list[Slot]:
+        """Those that are to be written."""
+        return [slot for layer in self.layers for slot in layer.biases if not self._slot_verdict(slot)]
 
     def _keep(self, parameters: Iterable[Tensor], verdict: Verdict) -> None:
         for parameter in parameters:
@@ -121,6 +154,7 @@ class Survey:
                     taken.add(self._memory(slot))
 
 
+_SHARDED = Verdict(False, "is under fully_shard: initialize the model before sharding it")
 _ENTANGLED = Verdict(
     False, "shares only a part of its storage with another parameter: initialize the model before tying them"
 )

@@ -136,6 +136,7 @@ def test_tracing_follows_the_data_where_registration_misleads():
         "unused",
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*does not suit")
 def test_traced_chains(function, expected):
     assert chains(Wired(function, **squares(*"abc")), inputs=randn(2, 4).double()) == expected
 

@@ -1,0 +1,284 @@
+"""What "auto" makes of plain networks, judged by what they then compute."""
+
+import json
+import pickle
+from functools import partial
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.testing import assert_close
+
+import nn as snn
+from tests.nn.helpers import Wired, changed, randn, seeded, stack, state, values
+
+
+def rms(x):
+    return x.square().mean().sqrt().item()
+
+
+def auto(model, x, **options):
+    return snn.initialize(model, "auto", inputs=x, generator=seeded(), **options)
+
+
+def assert_linear(model, x, size=(0.5, 2)):
+    model.eval()
+    other = randn(*x.shape, seed=5, dtype=x.dtype)
+    assert_close(model(2 * x - other), 2 * model(x) - model(other))
+    assert size[0] < rms(model(x)) < size[1]
+
+
+def deep(function, widths=(6, *[12, 13] * 5, 6), **parts):
+    """Dense layers that are registered backwards, with `function` between them."""
+    layers = nn.ModuleList(reversed(stack(*widths)[::2]))
+
+    def forward(m, x):
+        for layer in m.layers[:0:-1]:
+            x = function(m, layer(x))
+        return m.layers[0](x)
+
+    return Wired(forward, layers=layers, **parts).double()
+
+
+class OwnSwish(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x / (1 + torch.exp(-x))
+
+
+EVEN_UP_TO_LINEAR = {
+    "function": lambda m, x: F.gelu(x),
+    "in place": lambda m, x: x.relu_(),
+    "in-place module": lambda m, x: nn.SiLU(inplace=True)(x),
+    "written out": lambda m, x: 0.5 * x * (1 + torch.tanh(0.8 * (x + 0.04 * x**3))),
+    "by cases": lambda m, x: torch.where(x > 0, 3 * x, 0.2 * x),
+    "by a mask": lambda m, x: x * (x > 0).to(x.dtype),
+    "autograd function": lambda m, x: OwnSwish.apply(x),
+    "with parameters": lambda m, x: F.prelu(x, m.slope.expand(x.shape[1])),
+    "dropout": lambda m, x: m.drop(F.softplus(m.drop(x))),
+    "views": lambda m, x: F.gelu(x.T.unsqueeze(0)).squeeze(0).T.contiguous().view_as(x),
+    "shuffled": lambda m, x: F.gelu(x).roll(5, 1),
+    "in parts": lambda m, x: torch.cat([F.gelu(x)[:, :4], F.gelu(x)[:, 4:]], 1),
+    "square": lambda m, x: x**2,
+    "none": lambda m, x: 3 * x,
+}
+
+
+@pytest.mark.parametrize("kind", EVEN_UP_TO_LINEAR)
+def test_an_activation_is_found_by_what_it_computes(kind):
+    model = deep(EVEN_UP_TO_LINEAR[kind], drop=nn.Dropout(0.1), slope=nn.Parameter(torch.tensor([0.3])))
+    x = randn(50, 6).double()
+    assert not auto(model, x).skipped
+    assert_linear(model, x)
+    assert_close(model(x).norm(dim=1), x.norm(dim=1))
+
+
+def test_a_misleading_name_does_not_count():
+    model = stack(8, 8, 8, activation=type("GELU", (nn.Tanh,), {}))
+    assert "pairs" not in auto(model, randn(4, 8)).layers["0"]
+
+
+@pytest.mark.parametrize(
+    "g",
+    [
+        *(
+            nn.Tanh,
+            nn.Sigmoid,
+            nn.ELU,
+            nn.SELU,
+            nn.Mish,
+            nn.Softsign,
+            nn.ReLU6,
+            nn.Hardsigmoid,
+            nn.Softshrink,
+        ),
+        lambda: Wired(lambda m, x: torch.sin(30 * x)),
+        lambda: Wired(lambda m, x: x.relu() ** 2),
+    ],
+)
+def test_any_activation_carries_the_signal_through_fifty_layers(g):
+    model, x = snn.mlp([16, *[32] * 50, 16], "auto", activation=g, generator=seeded()), randn(400, 16)
+    y = model(x).detach()
+    fit = x @ torch.linalg.lstsq(x, y).solution
+    assert 0.5 < rms(y) < 2
+    assert rms(fit) > 0.75 * rms(y)
+    assert torch.linalg.cond(fit) < 3
+
+
+def test_it_trains_where_a_linear_map_cannot():
+    model, x = snn.mlp([2, *[16] * 12, 1], "auto", activation=nn.GELU, generator=seeded()), randn(256, 2)
+    optimizer = torch.optim.Adam(model.parameters(), 5e-3, fused=True)
+    for _ in range(100):
+        optimizer.zero_grad()
+        F.mse_loss(model(x), x.prod(1, keepdim=True)).backward()
+        optimizer.step()
+    assert F.mse_loss(model(x), x.prod(1, keepdim=True)) < 0.05
+
+
+def conv(inputs, outputs, **options):
+    return nn.Conv2d(inputs, outputs, 3, **{"padding": 1} | options)
+
+
+CONVOLUTIONAL = {
+    "flatten": lambda: [
+        conv(3, 7),
+        nn.GELU(),
+        conv(7, 9, stride=2),
+        nn.GELU(),
+        nn.Flatten(),
+        nn.Linear(144, 20),
+    ],
+    "pooling": lambda: [conv(3, 8), nn.ReLU(), nn.AvgPool2d(2), conv(8, 8), nn.ReLU(), conv(8, 3)],
+    "groups": lambda: [conv(3, 24), nn.GELU(), conv(24, 24, groups=4), nn.SiLU(), conv(24, 8, groups=2)],
+    "padding": lambda: [conv(3, 8), nn.GELU(), nn.ZeroPad2d(1), nn.Dropout2d(), conv(8, 3, padding=0)],
+    "upsampling": lambda: [conv(3, 8), nn.GELU(), nn.Upsample(scale_factor=2), conv(8, 3)],
+    "transposed": lambda: [conv(3, 8), nn.GELU(), nn.ConvTranspose2d(8, 8, 4, 2, 1), nn.GELU(), conv(8, 3)],
+    "channels last": lambda: [conv(3, 8), nn.GELU(), Wired(lambda m, x: x.movedim(1, -1)), nn.Linear(8, 4)],
+    "weight_norm": lambda: [nn.utils.parametrizations.weight_norm(conv(3, 8)), nn.GELU(), conv(8, 3)],
+}
+
+
+@pytest.mark.parametrize("kind", CONVOLUTIONAL)
+def test_pairs_are_followed_through_what_moves_channels(kind):
+    model, x = nn.Sequential(*CONVOLUTIONAL[kind]()).double(), randn(8, 3, 8, 8).double()
+    assert not auto(model, x).skipped
+    assert_linear(model, x, size=(0.35, 2))
+
+
+def test_pairs_are_followed_through_forks_and_concatenation():
+    def forward(m, x):
+        a = F.gelu(m.a(x))
+        b = m.b(torch.cat([x, a], 1)).relu()
+        return m.c(torch.cat([b, x, a], 1))
+
+    model = Wired(forward, a=nn.Linear(4, 7), b=nn.Linear(11, 6), c=nn.Linear(17, 8)).double()
+    x = randn(200, 4).double()
+    auto(model, x)
+    assert_linear(model, x)
+
+
+@pytest.mark.parametrize(
+    "middle",
+    [
+        lambda: [nn.BatchNorm2d(16), nn.ReLU()],
+        lambda: [nn.GELU(), nn.BatchNorm2d(16)],
+        lambda: [nn.GroupNorm(4, 16), nn.Tanh()],
+        lambda: [nn.Sigmoid(), nn.GroupNorm(1, 16)],
+        lambda: [nn.ReLU(), conv(16, 16, groups=16), nn.ReLU()],
+        lambda: [Wired(lambda m, x: x * x.square().mean(1, keepdim=True).add(1e-6).rsqrt()), nn.SiLU()],
+        lambda: [Wired(lambda m, x: (x - x.mean(1, True)) / (x.std(1, keepdim=True) + 1e-5)), nn.GELU()],
+    ],
+    ids=["before", "after", "tanh", "sigmoid", "depthwise", "own rms", "own layer"],
+)
+def test_normalization_and_depthwise_layers_keep_the_size(middle):
+    blocks = [module for _ in range(4) for module in (conv(16, 16), *middle())]
+    model, x = nn.Sequential(*blocks, conv(16, 16)), randn(8, 16, 12, 12)
+    assert not auto(model, x).skipped
+    assert 0.4 < rms(model(x)) < 2
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_a_layer_that_is_used_again_and_again(tied):
+    middle = [nn.Linear(8, 8) for _ in range(20)] if tied else [nn.Linear(8, 8)] * 20
+    for layer in middle:
+        layer.weight = middle[0].weight
+    hidden = [module for layer in (nn.Linear(4, 8), *middle) for module in (layer, nn.GELU())]
+    model, x = nn.Sequential(*hidden, nn.Linear(8, 4)).double(), randn(50, 4).double()
+    auto(model, x)
+    assert_linear(model, x)
+
+
+@pytest.mark.parametrize("scale", [0.02, 1, 255])
+def test_the_size_of_the_inputs_or_of_an_embedding_is_divided_out(scale):
+    embedding, tokens = nn.Embedding(50, 16), torch.arange(50)
+    nn.init.normal_(embedding.weight, std=scale)
+    body = stack(16, 16, 16, 16, activation=nn.Sigmoid)[:-1]
+    for model, x in ((nn.Sequential(embedding, body), tokens), (body, scale * randn(50, 16))):
+        auto(model, x)
+        assert 0.7 < rms(model(x)) < 1.4
+
+
+def test_ordinary_inputs_and_none_give_the_same_weights():
+    models = [stack(8, 8, 8, activation=nn.ELU) for _ in range(3)]
+    for model, x in zip(models, (None, randn(3, 8), {"input": torch.zeros(1, 8)}), strict=True):
+        auto(model, x)
+    assert not changed(models[1], values(models[0])) | changed(models[2], values(models[0]))
+
+
+def attention(m, x):
+    q, k, v = m.a(x).chunk(3, -1)
+    return m.b(F.scaled_dot_product_attention(q, k, v))
+
+
+@pytest.mark.parametrize(
+    ("middle", "width", "words"),
+    [
+        (lambda m, x: m.b(m.a(x).sigmoid() * x), 4, "gate"),
+        (lambda m, x: m.b(F.glu(m.a(x))), 8, "glu"),
+        (lambda m, x: m.b((h := m.a(x))[..., :4] * F.silu(h[..., 4:])), 8, "gate"),
+        (lambda m, x: m.b((m.a(x) @ x.mT).softmax(-1) @ x), 4, "attention"),
+        (attention, 12, "keeps the model's own"),
+        (lambda m, x: m.b(torch.from_numpy(m.a(x).detach().numpy())), 4, "cannot follow"),
+        (lambda m, x: x @ m.a.weight @ m.b.weight, 4, "of the model's own"),
+        (lambda m, x: x, 4, "not reached"),
+    ],
+)
+def test_what_is_not_understood_keeps_its_values_and_is_named(middle, width, words):
+    parts = {"a": nn.Linear(4, width), "b": nn.Linear(4, 4), "last": stack(4, 4, 4)}
+    model = Wired(lambda m, x: m.last(middle(m, x)), **parts)
+    before = values(model)
+    report = auto(model, randn(2, 3, 4))
+    assert set(report.skipped) == {"a.weight", "a.bias", "b.weight", "b.bias"}
+    assert changed(model, before) == set(report.initialized) == set(before) - set(report.skipped)
+    assert words in report.skipped["a.weight"]
+
+
+def test_a_layer_before_one_that_is_excluded_gets_no_pairs():
+    model = stack(4, 8, 8, 4, activation=nn.GELU)
+    report = auto(model, randn(2, 4), exclude="4")
+    assert "pairs" in report.layers["0"]
+    assert torch.linalg.matrix_rank(model[2].weight) == 4
+    assert not torch.equal(model[2].weight[:4], -model[2].weight[4:])
+
+
+def test_a_hidden_width_of_one_has_its_reason():
+    assert "no linear range" in auto(stack(4, 1, 4, activation=nn.ReLU), randn(2, 4)).layers["0"]
+
+
+def test_without_inputs_anything_but_a_list_of_dense_layers_is_refused():
+    for model in (deep(lambda m, x: x), nn.Sequential(conv(3, 3))):
+        before = values(model)
+        with pytest.raises(ValueError, match='inputs must be given for "auto"'):
+            snn.initialize(model, "auto")
+        assert not changed(model, before)
+
+
+def test_only_the_weights_change_and_not_the_inputs_or_the_random_state():
+    noisy = Wired(lambda m, x: F.dropout(torch.bernoulli(x.sigmoid()) + x))
+    model = nn.Sequential(nn.ReLU(inplace=True), nn.BatchNorm1d(4), nn.Linear(4, 4), nn.Tanh(), noisy)
+    x, before, random = randn(8, 4), state(model), torch.get_rng_state()
+    auto(model, x)
+    after = state(model)
+    assert [entry[0] for entry in after[0] if entry not in before[0]] == ["2.weight", "2.bias"]
+    assert after[1:] == before[1:]
+    assert torch.equal(x, randn(8, 4))
+    assert torch.equal(random, torch.get_rng_state())
+
+
+@pytest.mark.parametrize(
+    "wrap", [nn.DataParallel, partial(torch.compile, backend="eager"), nn.Module.bfloat16]
+)
+def test_wrappers_and_half_precision_get_the_same_weights(wrap):
+    plain, other = (stack(4, 6, 4, activation=nn.Mish) for _ in range(2))
+    auto(plain, randn(9, 4))
+    auto(wrap(other), randn(9, 4).to(other[0].weight))
+    assert_close(other[0].weight, plain[0].weight.to(other[0].weight))
+
+
+def test_the_report_says_what_each_layer_got_briefly():
+    report = auto(stack(*[4] * 50, activation=nn.Sigmoid)[:-1], randn(2, 4))
+    assert len(report.layers) == 49
+    assert "under sigmoid" in str(report)
+    assert len(str(report).splitlines()) < 10
+    assert json.loads(json.dumps(report.to_dict()))["layers"] == pickle.loads(pickle.dumps(report)).layers
