@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, fields
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -104,6 +105,29 @@ class Networks:
         if self.student == self.teacher:
             return f"{self.student.label}, $K={self.K}$, $M={self.M}$"
         return f"{self.student.label}, $K={self.K}$, from {self.teacher.label}, $M={self.M}$"
+
+    @cached_property
+    def floor(self) -> float:
+        r"""The part of $\epsilon_g$ that comes from unequal means, $\frac12 (E\sigma - E\tau)^2$.
+
+        A student of normalized vectors cannot change its mean output, so no amount of data lowers this.
+        """
+        ours, theirs = self._mean_outputs
+        return (ours - theirs) ** 2 / 2
+
+    @cached_property
+    def _teacher_means(self) -> Array:
+        return np.array(list(map(cache(self.teacher._mean), np.diag(self.T).tolist())))
+
+    @cached_property
+    def _mean_outputs(self) -> tuple[float, float]:
+        ours, theirs = self.readout * self.student._mean(1.0), self.teacher_readout * self._teacher_means
+        return math.fsum(ours), math.fsum(theirs)
+
+    @cached_property
+    def _searches(self) -> dict[int, Any]:
+        """What the equilibrium solver has found so far, by effort."""
+        return {}
 
 
 def _width(name: str, value: object) -> int:

@@ -7,14 +7,23 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from statmech._core import checks
 from statmech._core.checks import Seed
 from statmech._numerics.arithmetic import may_underflow
+from statmech._teacher_student.equilibrium.lists import PairMinima, PairTransitions
+from statmech._teacher_student.equilibrium.phases import Equilibrium, equilibrium
+from statmech._teacher_student.equilibrium.results import PairCurve, states
 from statmech._teacher_student.error import error
 from statmech._teacher_student.networks import Networks, check_overlaps
 from statmech._teacher_student.online.result import OnlineCurve
 from statmech._teacher_student.online.run import learn
 from statmech._teacher_student.online.stability import max_learning_rate
 from statmech._teacher_student.online.training import check_training
+
+MAX_SEARCHED_UNITS = 32
+MAX_POINTS = 1_000_000
+MAX_LOAD = 1e8
+"""Of α times the size of the terms of ε_g. Beyond it, rounding takes the digits of a small ε_g."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False)
@@ -66,6 +75,97 @@ class TeacherStudent(Networks):
         """
         Q, R = check_overlaps(Q, R, self.T, self.K)
         return error(self.student, self.teacher, self.readout, self.teacher_readout, Q, R, self.T)[()]
+
+    @may_underflow
+    def learning_curve(self, alpha: ArrayLike, *, effort: int = 1, progress: bool = True) -> PairCurve:
+        r"""The equilibrium at high temperature: the global minimum over all Q and R with $Q_{ii} = 1$ of
+
+        $$
+        \beta f/K = \alpha (\epsilon_g + s^2/2) - \frac{1}{2K} \ln \det (Q - R T^{-1} R^T),
+        $$
+
+        where $s$ is the label noise. It needs no guess, and gives the same answer each time. K and M are at
+        most 32.
+
+        Parameters
+        ----------
+        alpha : array_like
+            $\beta P/(KN)$: up to a million non-negative values, in any order and shape.
+        effort : int
+            The search for minima takes this many times as many starts, up to 1000. No search is complete:
+            it can miss a minimum whose basin is small, which is likely only with many unequal units.
+        progress : bool
+            Whether a bar shows once the work has taken two seconds.
+
+        Examples
+        --------
+        >>> import statmech as sm
+        >>> curve = sm.TeacherStudent(sm.GELU(), K=2, M=4).learning_curve([5, 30])
+        >>> curve.eps_g.round(6)
+        array([0.123554, 0.060241])
+        >>> curve.at(30).description
+        'unit 1 took teacher 1; unit 2 averages teachers 2, 3 and 4'
+        """
+        alpha = checks.array("alpha", alpha, checks.NON_NEGATIVE, max_size=MAX_POINTS)
+        checks.size("the number of alpha times K (K + M)", alpha.size * self.K * (self.K + self.M))
+        top = float(alpha.max(initial=0))
+        solver = self._equilibrium("alpha", top, effort)
+        phases = solver.phases(top, progress)
+        found = solver.curve(phases, alpha.ravel(), progress)
+        arrays = (values.reshape(alpha.shape + values.shape[1:])[()] for values in found)
+        return PairCurve(*arrays, self, PairTransitions._between(solver, phases, top), solver.effort)
+
+    @may_underflow
+    def minima(self, alpha: float, *, effort: int = 1, progress: bool = True) -> PairMinima:
+        """The local minima of the free energy at one α, lowest first; see `learning_curve`.
+
+        States that a symmetry relates, such as a permutation of equivalent units, count once. Of more than
+        100 times `effort` minima, the lowest are kept.
+
+        Examples
+        --------
+        >>> import statmech as sm
+        >>> for state in sm.TeacherStudent(sm.Erf(), K=3).minima(35):
+        ...     print(f"{state.free_energy:.4f}", state.description)
+        1.2278 unit 1 took teacher 1; unit 2 took teacher 2; unit 3 took teacher 3
+        1.2287 units 1, 2 and 3 average teachers 1, 2 and 3
+        """
+        alpha = checks.scalar("alpha", alpha, checks.NON_NEGATIVE)
+        return PairMinima(states(self, self._equilibrium("alpha", alpha, effort).minima(alpha, progress)))
+
+    @may_underflow
+    def transitions(self, alpha_max: float, *, effort: int = 1, progress: bool = True) -> PairTransitions:
+        """The transitions of the equilibrium up to `alpha_max`, ascending; see `learning_curve`.
+
+        Two that lie within a fraction 1e-7 of each other count as one, and a jump of less than about 1e-4
+        in the overlaps counts as continuous.
+
+        Examples
+        --------
+        >>> import statmech as sm
+        >>> for transition in sm.TeacherStudent(sm.Erf(), K=3, M=5).transitions(80):
+        ...     print(f"{transition.alpha_c:.6f}", transition.continuous)
+        56.323643 False
+        56.685190 False
+        """
+        alpha_max = checks.scalar("alpha_max", alpha_max, checks.NON_NEGATIVE)
+        solver = self._equilibrium("alpha_max", alpha_max, effort)
+        return PairTransitions._between(solver, solver.phases(alpha_max, progress), alpha_max)
+
+    def _equilibrium(self, name: str, alpha: float, effort: int) -> Equilibrium:
+        """The solver, if the pair and its largest α are within the limits."""
+        if max(self.K, self.M) > MAX_SEARCHED_UNITS:
+            raise ValueError(
+                f"K and M must be at most {MAX_SEARCHED_UNITS} for the equilibrium, got {self.K} and "
+                f"{self.M}; for a wider matched pair, use SoftCommittee"
+            )
+        for g in (self.student, self.teacher):
+            g._check_solvable()
+        solver = equilibrium(self, checks.integer("effort", effort, 1, 1000))
+        if alpha * solver.landscape.size > MAX_LOAD:
+            limit = MAX_LOAD / solver.landscape.size
+            raise ValueError(f"{name} must be at most {limit:.3g} for this pair, got {alpha:g}")
+        return solver
 
     @may_underflow
     def online(
