@@ -20,6 +20,8 @@ from statmech._committee.phases.scan import phase_diagram
 from statmech._committee.results import LearningCurve, Transition
 from statmech._core.errors import ConvergenceError
 from statmech._core.stored import publish as _publish
+from statmech._teacher_student.equilibrium.lists import PairMinima, PairTransitions
+from statmech._teacher_student.equilibrium.results import PairCurve, PairState, PairTransition
 from statmech._teacher_student.error import error_from_overlaps
 from statmech._teacher_student.online.plateaus import Plateau
 from statmech._teacher_student.online.result import OnlineCurve
@@ -36,6 +38,11 @@ __all__ = [
     "LearningCurve",
     "Mish",
     "OnlineCurve",
+    "PairCurve",
+    "PairMinima",
+    "PairState",
+    "PairTransition",
+    "PairTransitions",
     "PhaseDiagram",
     "Plateau",
     "ReLU",
