@@ -52,7 +52,7 @@ def made(name: str, make: Maker) -> nn.Module:
 
 def perceptron(widths: Sequence[int], activation: Maker) -> nn.Module:
     """Linear layers, with torch's own initialization, and the activation between them."""
-    modules: list[nn.Module] = [nn.Linear(*widths[:2])]
+    modules: list[nn.Module] = [nn.Linear(widths[0], widths[1])]
     for fan_in, fan_out in pairwise(widths[1:]):
         modules += [made("activation", activation), nn.Linear(fan_in, fan_out)]
     return nn.Sequential(*modules)

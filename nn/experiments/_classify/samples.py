@@ -30,7 +30,7 @@ def as_tensor(name: str, values: Any, dtype: torch.dtype) -> Tensor:
                 raise TypeError
             kind = array.dtype.newbyteorder("=") if array.dtype.kind in "iu" else f"f{dtype.itemsize}"
             with np.errstate(over="ignore"):
-                tensor = torch.from_numpy(np.require(array, kind, "CW"))
+                tensor = torch.from_numpy(np.require(array, kind, ["C", "W"]))
         except (TypeError, ValueError):
             raise TypeError(
                 f"{name} must be a rectangular array of real numbers, got {values!r:.60}"

@@ -88,7 +88,7 @@ class Training:
             self.unbatched = "the models differ in more than the values of their tensors"
         limit = _STACK_NUMBERS.get(self.x.device.type, _STACK_NUMBERS_ELSEWHERE)
         size = max(1, limit // self.networks.numbers_in_a_step)
-        scores = {}
+        scores: dict[Member, Array] = {}
         for kind in kinds.values():
             for start in range(0, len(kind), size):
                 team = {member: models.pop(member) for member in kind[start : start + size]}
@@ -104,7 +104,7 @@ class Training:
                     stack = Stack(models, self.x, self.y, self.learning_rate)
                     return self._fit(stack, fold, [run for run, _ in team], len(team))
             except Exception as error:  # if the fault is the model's own, it shows again below
-                reason = str(error).strip().partition("\n")[0].partition(". ")[0][:120] or repr(error)
+                reason = _in_short(error)
             self.unbatched, self.bar.n = reason, done
         return np.concatenate([self._alone(fold, *member, model) for member, model in team.items()], axis=1)
 
@@ -128,3 +128,9 @@ class Training:
                 self.bar.update(count)
             scores.append(trainer.evaluate(held_out, self.batch_size))
         return np.stack(scores, axis=-1)
+
+
+def _in_short(error: Exception) -> str:
+    """Why a stack failed, in one sentence."""
+    sentence = str(error).strip().partition("\n")[0].partition(". ")[0][:120] or repr(error)
+    return "the model draws random numbers, as dropout does" if "random operation" in sentence else sentence

@@ -1,4 +1,4 @@
-"""The two operations that deep narrow networks spend their time in, bound to fixed buffers.
+"""The operations that deep narrow networks spend their time in, bound to fixed buffers.
 
 On a CPU, NumPy's tanh and its products of small matrices are faster than torch's, so they run on NumPy
 views of the tensors. Binding the buffers once leaves a training step with nothing to slice or allocate.
@@ -53,7 +53,7 @@ def activation(module: torch.nn.Module, z: Tensor, h: Tensor, a: Tensor) -> tupl
         graph[:] = module.forward(leaf.clone() if getattr(module, "inplace", False) else leaf), leaf
         h.copy_(graph[0].detach())
 
-    return forward, lambda: a.copy_(*torch.autograd.grad(graph[0], graph[1], a))
+    return forward, lambda: a.copy_(torch.autograd.grad(graph[0], graph[1], a)[0])
 
 
 def run(steps: Iterable[Step]) -> None:
