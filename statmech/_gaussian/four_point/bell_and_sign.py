@@ -22,6 +22,7 @@ from statmech._gaussian.four_point.two_units import (
     NOISE,
     ODD,
     arctangent,
+    determinant,
 )
 
 _U, _P, _WITH_K, _Q, _WIDTH, _OVER_WIDTH, _SHARE, _COS, _SIN, _OVER_SIN = range(10)
@@ -52,7 +53,7 @@ def bell_and_sign(
             i, k, precision = fields[start + j, 0], fields[start + j, 1], bells[start + j, 0]
             q_i, q_k, c = max(C[i, i], 0.0), max(C[k, k], 0.0), C[i, k]
             n1 = 1 + precision * q_i
-            gap = 0.0 if i == k else max(q_i * q_k - c * c, 0.0)
+            gap = max(determinant(q_i, q_k, c), 0.0)
             shared[over_k, j] = 1 / math.sqrt((q_k + precision * gap) / n1 + units[k, NOISE])
             shared[norm, j], shared[keep, j] = _PEAK * bells[start + j, 1] / math.sqrt(n1), 1 / n1
             shared[pull, j] = math.sqrt(precision / n1)

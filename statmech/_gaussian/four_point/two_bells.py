@@ -20,6 +20,7 @@ from statmech._gaussian.four_point.two_units import (
     LINEAR,
     NOISE,
     ODD,
+    determinant,
     nonlinear_means,
     nonlinear_pair,
 )
@@ -63,7 +64,7 @@ def two_bells(C: Array, units: Array, weights: Array, fields: Indices, bells: Ar
             i, k, bell = fields[start + j, 0], fields[start + j, 1], bells[start + j]
             q_i, q_k, c = max(C[i, i], 0.0), max(C[k, k], 0.0), C[i, k]
             n1 = 1 + bell[0] * q_i
-            n2 = 1 + bell[3] * (q_k + bell[0] * max(q_i * q_k - c * c, 0.0)) / n1
+            n2 = 1 + bell[3] * (q_k + bell[0] * max(determinant(q_i, q_k, c), 0.0)) / n1
             shared[kappa, j] = bell[1] * bell[4] + bell[2] * bell[5] * c / (n1 * n2)
             shared[pull1, j], shared[pull2, j] = math.sqrt(bell[0] / n1), math.sqrt(bell[3] / n2)
             shared[keep1, j], shared[keep2, j] = bell[2] / n1, bell[5] / n2

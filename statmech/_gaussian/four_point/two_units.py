@@ -38,6 +38,13 @@ def arctangent(y: float, x: float) -> float:
 
 
 @_inlined
+def determinant(q1: float, q2: float, c: float) -> float:
+    """q₁q₂ − c², and exactly 0 for a field with itself. Its root would make 1e-8 of a rounding error."""
+    low, high = min(q1, q2), max(q1, q2)
+    return low * (high - abs(c)) + abs(c) * (low - abs(c))
+
+
+@_inlined
 def nonlinear_pair(
     c: float,
     first: tuple[float, float, float, float, float],
@@ -51,7 +58,7 @@ def nonlinear_pair(
     q1, inverse1, noise1, A1, B1 = first
     q2, inverse2, noise2, A2, B2 = second
     blur = noise1 * q2 + noise2 * q1 + noise1 * noise2
-    gap = max(q1 * q2 - c * c, -blur / 2)  # An integrator may step just past the possible covariances.
+    gap = max(determinant(q1, q2, c), -blur / 2)  # An integrator may step just past the possible covariances.
     root = math.sqrt(gap + blur)
     over_root = 1 / root if root > 0 else 0.0
     angle, slope = arctangent(c, root), c * over_root
