@@ -1,27 +1,18 @@
-"""Measure the signal that each layer of a running model hands on."""
+"""Summarize a batch of vectors."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from fixedpoint._signals.network import SATURATED
-from nn._graph.follow import Follower
-from nn._graph.modules import CONVOLUTIONS
 
-_FAMILIES = {
-    "tanh": "tanh rnn_tanh rnn_tanh_cell lstm lstm_cell gru gru_cell",
-    "sigmoid": "sigmoid special_expit hardsigmoid",
-    "rectifier": "relu relu6 leaky_relu prelu rnn_relu rnn_relu_cell elu celu selu "
-    "gelu silu mish hardswish softplus",
-}
-_ACTIVATIONS = {function: family for family, names in _FAMILIES.items() for function in names.split()}
-"""The torch functions that are activations, and the family of each."""
 _BOUNDS = {"tanh": (-1, 1), "sigmoid": (0, 1)}
+LOW_RANK = 2
+"""Only a rank below this can have collapsed."""
 
 
 class Signal(NamedTuple):
@@ -34,15 +25,31 @@ class Signal(NamedTuple):
     width: int
     family: str | None
     """The kind of activation that made it, if a known one did."""
-    spread: float = 0.0
-    """The share of the mean square that differs among the vectors. The rest is their common offset."""
-    centred_rank: float = 0.0
-    """The rank without that offset."""
+    spread: float = math.nan
+    """For a low rank: the variance among the vectors' directions, 0 if they agree and at most 1."""
+    detail: float = math.nan
+    """For a low rank: that of the differences among the directions, with every unit weighted equally."""
+
+
+def as_double(tensor: Tensor) -> Tensor:
+    """In two steps, since Apple's GPUs have no float64 to convert to."""
+    return tensor.detach().cpu().double()
+
+
+def is_dense_and_real(tensor: Tensor) -> bool:
+    """Not so for indices, inside `vmap`, or for the empty batch of an expert that got no input."""
+    is_dense = tensor.layout == torch.strided and not torch._C._functorch.is_batchedtensor(tensor)
+    return is_dense and tensor.is_floating_point() and tensor.numel() > 0
+
+
+def norm(gradient: Tensor) -> float:
+    values = gradient.coalesce().values() if gradient.is_sparse else gradient
+    return float(torch.linalg.vector_norm(values.abs().cpu(), dtype=torch.float64))
 
 
 def measure(batch: Tensor, family: str | None = None) -> Signal:
     """Summarize a matrix with a vector per row. `family` is that of the activation that made it."""
-    x = batch.detach().to("cpu", torch.float64)
+    x = as_double(batch)
     width = x.shape[1]
     saturation = 0.0
     if family in _BOUNDS:
@@ -54,17 +61,15 @@ def measure(batch: Tensor, family: str | None = None) -> Signal:
         return Signal(value, value, saturation, value, width, family)
     x = x / scale  # so that the rank of a vanishing signal survives the fourth powers
     total, rank = _size_and_rank(x)
-    varying, centred_rank = _size_and_rank(x - x.mean(0))
-    return Signal(
-        variance=float(x.var(correction=0)) * scale * scale,
-        mean_square=total / x.numel() * scale * scale,
-        saturation=saturation,
-        rank=rank,
-        width=width,
-        family=family,
-        spread=varying / total,
-        centred_rank=centred_rank,
-    )
+    variance, mean_square = float(x.var(correction=0)) * scale * scale, total / x.numel() * scale * scale
+    signal = Signal(variance, mean_square, saturation, rank, width, family)
+    if rank >= LOW_RANK:
+        return signal
+    # A rectifier's common offset, one huge token or one huge unit lowers the rank too, but loses nothing.
+    directions = _unit_length(x[x.any(1)], 1)
+    differences = directions - directions.mean(0)
+    spread = float(differences.square().sum()) / len(differences)
+    return signal._replace(spread=spread, detail=_size_and_rank(_unit_length(differences, 0))[1])
 
 
 def _size_and_rank(x: Tensor) -> tuple[float, float]:
@@ -74,85 +79,5 @@ def _size_and_rank(x: Tensor) -> tuple[float, float]:
     return total, total**2 / squares if squares else 0.0
 
 
-@dataclass(eq=False)
-class Call:
-    """One call of a layer, and what became of its output."""
-
-    number: int
-    layer: nn.Module
-    output: Tensor
-    activated: Signal | None = None
-    """The output after the first activation function that it met."""
-    handed_on: Signal | None = None
-    """The output as the next layer received it, for an activation that is not a known function."""
-
-    def signal(self) -> Signal:
-        return self.activated or self.handed_on or measure(_vectors(self.layer, self.output))
-
-
-class _Origin(NamedTuple):
-    call: Call
-    is_activated: bool
-
-
-class Recorder(Follower[_Origin]):
-    """Labels each tensor with the latest layer that it depends on, to find the activation of each layer."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.calls: list[Call] = []
-        self.entry: Signal | None = None
-        """What the first layer received, unless that was not floating-point."""
-        self._inner: tuple[Tensor, str] | None = None
-
-    def entering(self, layer: nn.Module, inputs: list[Tensor]) -> None:
-        for tensor in filter(_holds_signal, inputs):
-            if not self.calls and self.entry is None:
-                self.entry = measure(_vectors(layer, tensor))
-            for call, _ in self.labels([tensor]):
-                if not (call.activated or call.handed_on) and tensor.numel() == call.output.numel():
-                    call.handed_on = measure(_vectors(call.layer, tensor))
-
-    def leaving(self, layer: nn.Module, outputs: list[Tensor]) -> _Origin | None:
-        inner, self._inner = self._inner, None
-        output = next(filter(_holds_signal, outputs), None)
-        if output is None:
-            return None
-        # A copy, since an in-place operation may follow.
-        call = Call(len(self.calls), layer, output.detach().clone())
-        self.calls.append(call)
-        if inner is not None and inner[0].data_ptr() == output.data_ptr():  # it applies its own activation
-            call.activated = measure(_vectors(layer, output), _ACTIVATIONS[inner[1]])
-        return _Origin(call, call.activated is not None)
-
-    def passing(self, function: str, labels: list[_Origin], output: Tensor) -> _Origin | None:
-        function = function.rstrip("_")
-        if self.depth:
-            if function in _ACTIVATIONS:
-                self._inner = output, function
-            return None
-        if not labels or not output.numel():
-            return None
-        call = max((label.call for label in labels), key=lambda call: call.number)
-        states = {label.is_activated for label in labels if label.call is call}
-        if len(states) == 2:  # as in x * sigmoid(x): that was only a part of the activation
-            call.activated = None
-        elif function in _ACTIVATIONS and call.activated is None:
-            call.activated = measure(_vectors(call.layer, output), _ACTIVATIONS[function])
-            return _Origin(call, True)
-        return _Origin(call, all(states))
-
-
-def _holds_signal(tensor: Tensor) -> bool:
-    """Not so for indices, or for the empty batch of an expert to which no input was routed."""
-    return tensor.is_floating_point() and tensor.numel() > 0
-
-
-def _vectors(layer: nn.Module, tensor: Tensor) -> Tensor:
-    """One row for each input: a convolution's whole feature map, and otherwise the last dimension."""
-    if isinstance(layer, CONVOLUTIONS):
-        is_unbatched = tensor.shape[:1] in ((layer.in_channels,), (layer.out_channels,))
-        if tensor.ndim == len(layer.kernel_size) + 1 and is_unbatched:
-            return tensor.reshape(1, -1)
-        return torch.atleast_2d(tensor).flatten(1)
-    return torch.atleast_2d(tensor).flatten(end_dim=-2)
+def _unit_length(x: Tensor, dim: int) -> Tensor:
+    return torch.nn.functional.normalize(x, dim=dim, eps=1e-150)

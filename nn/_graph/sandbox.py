@@ -19,6 +19,8 @@ from nn._graph.copying import Copier
 from nn._graph.modules import PARALLEL, tensors_in
 
 T = TypeVar("T")
+Witness = Callable[[Callable[..., Any], tuple[Any, ...], dict[str, Any], Any], None]
+"""Is told of each torch function that has run, with its arguments and its result."""
 
 _EAGER: Any = SimpleNamespace(fake_mode=SimpleNamespace(in_kernel_invocation=True))
 """A tracing context in which compiled functions run as written. Unlike a stance, it binds one thread only."""
@@ -56,18 +58,18 @@ class Replica:
         """The copy of a module or a tensor."""
         return self._copier.copies[id(original)]
 
-    def run(self, job: Callable[[], T], mode: TorchFunctionMode | None = None) -> T:
-        """Call `job` under `mode`. Should it reach an original tensor, torch gets the copy instead."""
-        detour = _Detour({id(tensor): self.of(tensor) for tensor in self._copier.tensors})
+    def run(self, job: Callable[[], T], witness: Witness | None = None) -> T:
+        """Call `job`. Should it reach an original tensor, torch gets the copy instead."""
+        detour = _Detour({id(tensor): self.of(tensor) for tensor in self._copier.tensors}, witness)
 
         def detoured() -> T:
-            with mode or contextlib.nullcontext(), detour:
+            with detour:
                 return job()
 
         try:
             return self.shielded(detoured)
-        finally:
-            detour.copies.clear()
+        finally:  # after an interrupt, torch's own clean-up may yet push the mode back
+            detour.copies, detour.witness = {}, None
 
     def shielded(self, job: Callable[[], T]) -> T:
         """Call `job` eagerly and with gradients on, and put back torch's modes and random state."""
@@ -156,16 +158,17 @@ class _TorchState:
 class _Detour(TorchFunctionMode):
     """Stands the copies in for the originals, which a global variable or a loss function can still reach."""
 
-    def __init__(self, copies: dict[int, Tensor]) -> None:
+    def __init__(self, copies: dict[int, Tensor], witness: Witness | None) -> None:
         super().__init__()
-        self.copies = copies
+        self.copies, self.witness = copies, witness
 
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
-        kwargs = kwargs or {}
-        if not any(id(tensor) in self.copies for tensor in tensors_in((args, kwargs))):
-            return func(*args, **kwargs)
-        new, kwargs = tree_map_only(Tensor, lambda t: self.copies.get(id(t), t), (args, kwargs))
-        result = func(*new, **kwargs)
-        return args[0] if new and result is new[0] else result  # `module.count += 1` assigns the result
+        given, kwargs = args, kwargs or {}
+        if not self.copies.keys().isdisjoint(map(id, tensors_in([*args, *kwargs.values()]))):
+            args, kwargs = tree_map_only(Tensor, lambda t: self.copies.get(id(t), t), (args, kwargs))
+        result = func(*args, **kwargs)
+        if self.witness is not None:
+            self.witness(func, args, kwargs, result)
+        return given[0] if args and result is args[0] else result  # `module.count += 1` assigns the result

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
-from torch.overrides import TorchFunctionMode
 from torch.utils.weak import WeakIdKeyDictionary
 
 from nn._graph.modules import own_matrices, tensors_in, walk
@@ -82,11 +81,10 @@ def trace(replica: Replica, observe: Observer | None = None) -> Graph:
     return Tracer(replica, observe).forward()
 
 
-class Tracer(TorchFunctionMode):
+class Tracer:
     """Gives a node to each tensor that depends on the inputs or on a layer."""
 
     def __init__(self, replica: Replica, observe: Observer | None) -> None:
-        super().__init__()
         self._replica, self._observe = replica, observe
         self.nodes: list[Node] = []
         self._known = WeakIdKeyDictionary()
@@ -107,7 +105,7 @@ class Tracer(TorchFunctionMode):
                 hooks.append(module.register_forward_hook(self._leave, with_kwargs=True))
         for tensor in tensors_in((replica.inputs, replica.keywords)):
             self._add(Node(len(self.nodes), "input", tensor, []), [tensor], [])
-        output = replica.run(lambda: replica.model(*replica.inputs, **replica.keywords), self)
+        output = replica.run(lambda: replica.model(*replica.inputs, **replica.keywords), self.witness)
         for hook in hooks:  # checkpointing runs the modules again in a backward pass
             hook.remove()
         return Graph(list(self.nodes), output, self.nodes_of(tensors_in(output)))
@@ -115,17 +113,15 @@ class Tracer(TorchFunctionMode):
     def nodes_of(self, tensors: Iterable[Tensor]) -> list[Node]:
         return list(dict.fromkeys(known for t in tensors if isinstance(known := self._known.get(t), Node)))
 
-    def __torch_function__(
-        self, func: Callable[..., Any], types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
-    ) -> Any:
-        kwargs = kwargs or {}
-        result = func(*args, **kwargs)
+    def witness(
+        self, func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], result: Any
+    ) -> None:
         called = getattr(func, "__name__", "")
         outputs = tensors_in(args[0] if called == "__setitem__" else result)
         if not outputs or called in _SHAPE_ONLY:
-            return result
+            return
         name = called.strip("_")
-        operands = tensors_in(args[:1] if name in _FIRST_ONLY else (args, kwargs))
+        operands = tensors_in(args[:1] if name in _FIRST_ONLY else [*args, *kwargs.values()])
         parents = self.nodes_of(operands)
         weights = self._weights(name, operands) if parents or name in _LAYERS else ()
         parameters = self._sources(operands)
@@ -143,7 +139,6 @@ class Tracer(TorchFunctionMode):
             for tensor in outputs:
                 if id(tensor) not in self._names:
                     self._known[tensor] = parameters
-        return result
 
     def _add(self, node: Node, outputs: list[Tensor], operands: list[Tensor]) -> None:
         self.nodes.append(node)

@@ -76,6 +76,49 @@ def test_a_convolution_is_measured_on_whole_feature_maps():
     assert snn.diagnose(model, x).rank[0] == pytest.approx(participation_ratio(model(x).flatten(1)))
 
 
+@pytest.mark.parametrize("activation", [nn.ReLU(inplace=True), nn.GELU()], ids=["relu", "gelu"])
+def test_dead_units_and_channels_are_counted(activation):
+    for layer, x in (nn.Linear(5, 8), randn(40, 5)), (nn.Conv1d(5, 8, 3), randn(4, 5, 20)):
+        layer.bias.data[:3] = -20
+        assert snn.diagnose(nn.Sequential(layer, activation), x).dead.tolist() == [3 / 8]
+
+
+def test_the_stream_is_measured_where_each_branch_joins_it():
+    model = Wired(
+        lambda m, x: m.head((h := x + m.b(m.a(x).relu())).add(m.c(h))),
+        **{name: nn.Linear(4, 4) for name in ("a", "b", "c", "head")},
+    )
+    x = randn(30, 4)
+    first = x + model.b(model.a(x).relu())
+    result = snn.diagnose(model, x)
+    assert_allclose(
+        result.stream, [*[variance(first)] * 2, variance(first + model.c(first)), np.nan], rtol=1e-6
+    )
+    assert "stream" in result.table()
+    assert result.plot("stream").lines[0].get_xdata().tolist() == [1, 2, 3]
+    assert result.to_frame()["name"].tolist() == ["a", "b", "c", "head"]
+    with pytest.raises(ValueError, match="without residual branches"):
+        snn.diagnose(model.a, x).plot("stream")
+
+
+def test_the_plot_names_the_layers_and_marks_those_warned_of():
+    model = nn.Sequential()
+    for name in ("first", "$x^$", "last"):
+        model.add_module(name, nn.Linear(8, 8))
+        model.add_module(f"after {name}", nn.Tanh())
+    model[2].weight.data *= 30
+    result = snn.diagnose(model, randn(50, 8))
+    ax = result.plot()
+    ax.figure.draw_without_rendering()
+    assert [text.get_text() for text in ax.get_xticklabels()] == [
+        "1 ('first')",
+        r"2 ('\$x^\$')",
+        "3 ('last')",
+    ]
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == [r"Saturation: layer 2 ('\$x^\$')"]
+    assert_allclose(ax.collections[0].get_offsets(), [[2, result.variance[1]]])
+
+
 def test_a_recurrent_layer_and_its_tuple_of_outputs():
     rnn, x = nn.RNN(3, 5, batch_first=True), 9 * randn(4, 7, 3)
     result, output = snn.diagnose(rnn, x), rnn(x)[0]
@@ -195,7 +238,7 @@ def test_table_plot_and_dictionary():
     assert str(result).endswith("No warnings.")
     assert len(str(result).splitlines()) < 50
     assert len(result.table().splitlines()) == 101
-    assert set(result.to_dict()) == {"layer", "name", *FIELDS, "warnings"}
+    assert set(result.to_dict()) == {"layer", "name", *FIELDS, "warnings", "dead", "stream", "warned_layers"}
     for field in FIELDS:
         ax = result.plot(field, label="mine")
         assert result.plot(y=field, ax=ax) is ax

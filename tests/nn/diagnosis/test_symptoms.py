@@ -1,4 +1,4 @@
-"""When `diagnose` warns, when it does not, and that its remedies work."""
+"""When `diagnose` warns of a tanh network or a simple one, and when it does not."""
 
 import re
 
@@ -67,13 +67,6 @@ def test_saturation_of_the_first_layer_blames_the_inputs():
     (warning,) = snn.diagnose(snn.mlp([32, 32, 2]), 255 * X).warnings
     assert warning.startswith("Saturation: at layer 1 ('0')")
     assert "Scale the inputs" in warning
-
-
-def test_the_remedy_suits_the_activation():
-    assert "with tanh" in snn.diagnose(stack(*[32] * 9, activation=nn.Sigmoid), X).warnings[0]
-    model = stack(*[32] * 21, activation=nn.ReLU)
-    snn.initialize(model, "isometric")  # which halves the signal at each ReLU
-    assert "kaiming_normal_" in snn.diagnose(model, X).warnings[0]
 
 
 @pytest.mark.parametrize("widths", [[32, 32, 1], [32, 1, 32, 32, 32, 32], [32, 2, 2, 2, 10]])

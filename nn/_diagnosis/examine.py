@@ -1,0 +1,167 @@
+"""One forward and one backward pass through the copy of a model, and all that is measured on the way."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from nn._diagnosis.recorder import Recorder, Stream, Units
+from nn._diagnosis.signals import Signal, as_double, norm
+from nn._diagnosis.trained import Evidence
+from nn._graph.modules import own_matrices, tensors_in, walk
+from nn._graph.sandbox import Replica
+from nn._graph.trace import Graph, Node, Tracer, is_matrix
+
+Loss = Callable[[Any], Tensor]
+
+_PROBE_SEED = 0x5EED_D1A6  # not one that a user picks, or the probe could equal their random inputs
+_OFFSETS = {"add", "radd", "iadd", "sub", "rsub", "isub", "cat", "concat", "stack", "where", "setitem"}
+_OFFSETS |= {"layer_norm", "rms_norm", "scaled_dot_product_attention", "expand", "repeat"}
+"""Functions in which a matrix is a position code, a token or a scale, and mixes nothing."""
+
+
+class Row(NamedTuple):
+    """What is known of one call of a layer."""
+
+    number: int
+    name: str
+    signal: Signal
+    units: Units
+    gradient_norm: float
+    stream: Stream | None
+    is_readout: bool
+    """Whether no other layer follows."""
+    is_cut_off: bool
+    """Whether it is meant to learn and the loss depends on it, and yet no gradient reaches it."""
+
+    @property
+    def title(self) -> str:
+        return f"layer {self.number} ({self.name!r})"
+
+
+class Examination(NamedTuple):
+    rows: list[Row]
+    entry: Signal | None
+    """What the first layer received."""
+    output_size: float
+    """The root mean square of the model's output."""
+    unmeasured: list[str]
+    """The matrices that take part, but in no layer."""
+    evidence: Evidence
+
+
+def examine(replica: Replica, model: nn.Module, loss: Loss | None) -> Examination:
+    """Measure `replica`, a copy of `model` with gradients."""
+    recorder = Recorder()
+    tracer = Tracer(replica, recorder)
+    graph = tracer.forward()
+    if not recorder.calls:
+        raise ValueError("model must call at least one layer, that is, multiply real inputs by a matrix")
+    output_size = _output_size(tracer, graph)
+    recorder.is_on = False
+    objective = replica.run(lambda: (_probe if loss is None else loss)(graph.output), tracer.witness)
+    _check_objective(objective)
+
+    used = {name for node in recorder.calls for name in node.weights}
+    matrices = {name: t for name, t in tracer.tensors.items() if name in used or is_matrix(t)}
+    norms = replica.shielded(lambda: _gradient_norms(objective, matrices))
+    learners = {name for name, parameter in model.named_parameters() if parameter.requires_grad}
+    relevant = _ancestors(tracer.nodes_of([objective]))
+    if not any(node.name == "input" for node in relevant):  # the signal left torch on its way, as for NumPy
+        relevant = set(graph.nodes)
+    hidden = _ancestors(parent for node in recorder.calls for parent in node.parents)
+    modules = {place.name: place.module for place in walk(replica.model)}
+    rows = [
+        Row(
+            number,
+            _name(node, modules, tracer.tensors),
+            *call.reading(),
+            gradient_norm=math.hypot(*(norms.get(name, 0.0) for name in node.weights)),
+            stream=call.stream,
+            is_readout=node not in hidden,
+            is_cut_off=node in relevant and bool(learners.intersection(node.weights) - norms.keys()),
+        )
+        for number, (node, call) in enumerate(recorder.calls.items(), 1)
+    ]
+    unmeasured = _unmeasured(graph, recorder, {n: t for n, t in matrices.items() if n not in used}, norms)
+    return Examination(rows, recorder.entry, output_size, unmeasured, recorder.evidence)
+
+
+def _probe(output: Any) -> Tensor:
+    tensors = [tensor for tensor in tensors_in(output) if tensor.requires_grad]
+    if not tensors:
+        raise ValueError("model must return a tensor that depends differentiably on its parameters")
+    generator = torch.Generator().manual_seed(_PROBE_SEED)
+    values = torch.cat([tensor.flatten() for tensor in tensors])
+    direction = torch.randn(values.shape, generator=generator, dtype=torch.float32, device="cpu")
+    return (values * (direction / direction.norm()).to(values.device)).sum().real
+
+
+def _check_objective(value: object) -> None:
+    if not isinstance(value, Tensor) or value.numel() != 1:
+        got = f"shape {tuple(value.shape)}" if isinstance(value, Tensor) else type(value).__name__
+        raise TypeError(f"loss must return a tensor with one element, got {got}")
+    if not value.requires_grad:
+        raise ValueError("loss must depend differentiably on the model's output")
+
+
+def _gradient_norms(objective: Tensor, matrices: dict[str, Tensor]) -> dict[str, float]:
+    """By name, without the matrices that the backward pass does not reach."""
+    learning = {name: t for name, t in matrices.items() if isinstance(t, nn.Parameter) and t.requires_grad}
+    gradients = torch.autograd.grad(objective, [*learning.values(), objective], allow_unused=True)
+    return {name: norm(each) for name, each in zip(learning, gradients, strict=False) if each is not None}
+
+
+def _output_size(tracer: Tracer, graph: Graph) -> float:
+    """Of the first output that is not a single number, such as a loss."""
+    for tensor in tensors_in(graph.output):
+        if tensor.is_floating_point() and tensor.requires_grad and tensor.numel() > 1:
+            values = as_double(tensor)
+            if any(node.name == "log_softmax" for node in tracer.nodes_of([tensor])):
+                values = values - values.mean()  # which is about the logarithm of the number of classes
+            return float(torch.linalg.vector_norm(values)) / values.numel() ** 0.5
+    return 0.0
+
+
+def _ancestors(nodes: Iterable[Node]) -> set[Node]:
+    """With the nodes themselves."""
+    found, stack = set(), list(nodes)
+    while stack:
+        if (node := stack.pop()) not in found:
+            found.add(node)
+            stack += node.parents
+    return found
+
+
+def _name(layer: Node, modules: dict[str, nn.Module], tensors: dict[str, Tensor]) -> str:
+    """That of the module whose matrices the layer uses, if it uses them all; or else that of its matrix."""
+    first = layer.weights[0]
+    weights = {id(tensors.get(name)) for name in layer.weights}
+    owner = first.partition("parametrizations.")[0].rpartition(".")[0]
+    for name in (layer.module, owner):
+        if name in modules and (name or not any(modules[name].children()) or layer.module == name):
+            matrices = own_matrices(modules[name])
+            if any(id(t) in weights for t in matrices) and all(
+                id(t) in weights for t in matrices if is_matrix(t)
+            ):
+                return name
+    return first
+
+
+def _unmeasured(
+    graph: Graph, recorder: Recorder, others: dict[str, Tensor], norms: dict[str, float]
+) -> list[str]:
+    offsets: set[str] = set()
+    suspects: set[str] = set()
+    for node in graph.nodes:
+        is_accounted_for = node.name in _OFFSETS or node in recorder.calls or not node.shape.numel()
+        (offsets if is_accounted_for else suspects).update(node.parameters)
+    return [
+        name
+        for name, tensor in others.items()
+        if isinstance(tensor, nn.Parameter) and (name in suspects or (name in norms and name not in offsets))
+    ]

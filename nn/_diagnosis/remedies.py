@@ -1,0 +1,149 @@
+"""Choose what to advise for a model's symptoms, by trying each remedy on a copy of it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from nn._diagnosis.examine import Examination, Loss, examine
+from nn._diagnosis.signals import as_double, norm
+from nn._diagnosis.symptoms import CURED, FRESH, Symptom, find_symptoms
+from nn._graph.modules import tensors_in
+from nn._graph.sandbox import Replica
+from nn._init.initialize import initialize_quietly
+
+_UNIT_SCALE = (1e-2, 4)
+"""The mean squares at which inputs need no scaling."""
+_CALLS = {
+    "isometric": 'Call snn.initialize(model, "isometric").',
+    "auto": 'Call snn.initialize(model, "auto", inputs=x).',
+}
+_DEPTH = "use fewer or wider layers, or residual connections with a normalization in each branch"
+_BY_HAND = {
+    "Vanishing signal": "give that layer and those before it larger weights, or normalize between them",
+    "Exploding signal": "give that layer and those before it smaller weights, or normalize between them",
+    "Saturation": "put a normalization before that layer's activation, or give the layer smaller weights",
+    "Dead units": "put a normalization before that layer's activation, and zero the bias there",
+    "Rank collapse": _DEPTH,
+    "Exploding gradients": _DEPTH,
+    "Vanishing gradients": _DEPTH,
+}
+
+
+class Case(NamedTuple):
+    """The arguments of `diagnose`."""
+
+    model: nn.Module
+    inputs: tuple[Any, ...]
+    keywords: dict[str, Any]
+    loss: Loss | None
+
+    def replica(self) -> Replica:
+        return Replica(self.model, self.inputs, self.keywords, gradients=True)
+
+
+class _Remedy(NamedTuple):
+    scales_inputs: bool
+    scheme: str | None
+
+    def __str__(self) -> str:
+        scaling = "Scale the inputs to zero mean and unit variance. " * self.scales_inputs
+        return (scaling + _CALLS.get(self.scheme or "", "")).strip()
+
+
+def advise_trained(case: Case, examination: Examination) -> str:
+    """What to say of any symptom of a trained model, which no trial can judge."""
+    scaling = "Check that the inputs are scaled as in training. " * _is_off_scale(case, examination)
+    return (
+        f"{scaling}The weights look trained, so keep them if the model does its job. If its training went "
+        "wrong, go back to an earlier state with a lower learning rate, or diagnose it before training."
+    )
+
+
+def advise_fresh(case: Case, examination: Examination, symptoms: list[Symptom]) -> list[str]:
+    """For each symptom, the one remedy that cures the most of them, or else what to change by hand."""
+    kinds = {symptom.kind for symptom in symptoms}
+    best, cured = None, set()
+    for remedy in _candidates(case, examination):
+        if (after := _try(remedy, case)) is None:
+            continue
+        is_harmless = all(symptom.kind in kinds for symptom in find_symptoms(after, FRESH))
+        gone = kinds - {symptom.kind for symptom in find_symptoms(after, CURED)}
+        if is_harmless and len(gone) > len(cured):
+            best, cured = remedy, gone
+        if cured == kinds:
+            break
+    advice = str(best)
+    if best and best.scheme and examination.evidence.has_unusual_biases():
+        advice = f"If the model is trained and does its job, keep it: what follows is for a new one. {advice}"
+    return [advice if symptom.kind in cured else _by_hand(symptom, examination) for symptom in symptoms]
+
+
+def _by_hand(symptom: Symptom, examination: Examination) -> str:
+    if symptom.kind in _BY_HAND:
+        return f"No scheme cured this in a trial, so {_BY_HAND[symptom.kind]}."
+    if math.isfinite(size := examination.output_size):
+        return f"Divide the output by {size:.2g}, unless the targets are that large."
+    return "Check what the model computes after that layer."
+
+
+def _candidates(case: Case, examination: Examination) -> Iterator[_Remedy]:
+    """The least drastic first."""
+    scales = _is_off_scale(case, examination)
+    if scales:
+        yield _Remedy(True, None)
+    if all(row.signal.family in ("tanh", None) and row.stream is None for row in examination.rows):
+        yield _Remedy(scales, "isometric")
+    yield _Remedy(scales, "auto")
+
+
+def _first_signal(inputs: object) -> Tensor | None:
+    return next((tensor for tensor in tensors_in(inputs) if tensor.is_floating_point()), None)
+
+
+def _is_off_scale(case: Case, examination: Examination) -> bool:
+    """Not so if the model scales its inputs itself."""
+    x = _first_signal((case.inputs, case.keywords))
+    if x is None or examination.entry is None:
+        return False
+    low, high = _UNIT_SCALE
+    sizes = examination.entry.mean_square, float(as_double(x).square().mean())
+    return max(sizes) < low or min(sizes) > high
+
+
+def _try(remedy: _Remedy, case: Case) -> Examination | None:
+    """Examine a copy that has had the remedy. None if the model has had it already, or cannot have it."""
+    replica = case.replica()
+    if remedy.scales_inputs and (x := _first_signal((replica.inputs, replica.keywords))) is not None:
+        values = as_double(x)
+        replica.shielded(lambda: x.data.copy_((values - values.mean()) / values.std(correction=0)))
+    if remedy.scheme is not None:
+        try:
+            _initialize(replica, case.model, remedy.scheme)
+        except (TypeError, ValueError):  # the user's own call would be refused too
+            return None
+        if all(_is_alike(old, replica.of(old)) for old in case.model.parameters()):
+            return None
+    return examine(replica, case.model, case.loss)
+
+
+def _initialize(replica: Replica, model: nn.Module, scheme: str) -> None:
+    frozen = [replica.of(parameter) for parameter in model.parameters() if not parameter.requires_grad]
+    frozen = [parameter for parameter in frozen if parameter.requires_grad]
+    for parameter in frozen:  # to be left alone, as in the user's own call
+        parameter.requires_grad_(False)
+    inputs, keywords = (replica.inputs, replica.keywords) if scheme == "auto" else (None, None)
+    generator = torch.Generator().manual_seed(0)
+    replica.run(lambda: initialize_quietly(replica.model, scheme, inputs, generator, keywords=keywords))
+    for parameter in frozen:
+        parameter.requires_grad_(True)
+
+
+def _is_alike(old: Tensor, new: Tensor) -> bool:
+    """Two draws of a scheme made of isometries have the same norm."""
+    rounding = torch.finfo(old.dtype).eps if old.is_floating_point() else 0
+    return math.isclose(norm(old.detach()), norm(new.detach()), rel_tol=max(1e-5, rounding / 4))
