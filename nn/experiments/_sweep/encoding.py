@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+import importlib
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -9,10 +11,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from nn.experiments._classify.result import Comparison
-from nn.experiments._pinn.result import PDESolution
+from statmech._core import stored
+from statmech._core.old_names import NAMES
 
-_RESULTS: dict[str, Any] = {kind.__name__: kind for kind in (Comparison, PDESolution)}
+_PUBLIC_MODULES = ("statmech", "fixedpoint", "nn", "nn.experiments")
 
 
 def encode(value: Any) -> Any:
@@ -24,7 +26,9 @@ def encode(value: Any) -> Any:
         return value
     elif type(value) is float:
         return value if math.isfinite(value) else {"$": "float", "value": repr(value)}
-    elif isinstance(value, torch.Tensor) and not value.is_complex():
+    elif isinstance(value, torch.Tensor):
+        if value.is_complex() or value.layout != torch.strided or value.is_nested or value.is_quantized:
+            raise TypeError("a store holds only dense real tensors: see to_dense() and view_as_real()")
         return _array("tensor", str(value.dtype).removeprefix("torch."), value)
     elif type(value) is list:
         return [encode(item) for item in value]
@@ -34,11 +38,11 @@ def encode(value: Any) -> Any:
         if all(type(key) is str and key != "$" for key in value):
             return {key: encode(item) for key, item in value.items()}
         return {"$": "dict", "items": [encode(list(pair)) for pair in value.items()]}
-    elif type(value) in _RESULTS.values():
-        return {"$": type(value).__name__, "fields": encode(value.to_dict())}
+    elif _record_class(name := f"{type(value).__module__}.{type(value).__qualname__}") is type(value):
+        return {"$": name, "fields": encode(value.__getstate__() or {})}
     raise TypeError(
-        f"a store cannot hold a {type(value).__name__}: return real numbers, strings, arrays, tensors or the "
-        "results of compare and solve_pde, in lists, tuples or dicts (for other results, their to_dict())"
+        f"a store cannot hold a {type(value).__name__}: return real numbers, strings, arrays, tensors or "
+        "this project's results, in lists, tuples or dicts (of a result that holds more, its to_dict())"
     )
 
 
@@ -65,7 +69,23 @@ def decode(data: Any) -> Any:
             dtype = getattr(torch, data["dtype"])
             return torch.tensor(decode(data["values"]), dtype=dtype).reshape(data["shape"])
         case name:
-            return _RESULTS[name](**decode(data["fields"]))
+            kind = _record_class(name if "." in name else f"nn.experiments.{name}")  # format 1 had no module
+            if kind is None:
+                raise ValueError(
+                    f"the store holds a {name}, which this statmech-nn does not have: upgrade it"
+                )
+            record = object.__new__(kind)
+            getattr(kind, "__setstate__", stored.restore)(record, decode(data["fields"]))
+            return record
+
+
+def _record_class(name: str) -> Any:
+    """The dataclass of ours that is stored under this name: a result, or a machine or activation in one."""
+    module, _, short = name.rpartition(".")
+    if module not in _PUBLIC_MODULES and module not in NAMES:
+        return None
+    kind = vars(importlib.import_module(module)).get(short)
+    return kind if isinstance(kind, type) and dataclasses.is_dataclass(kind) else None
 
 
 def _array(kind: str, dtype: str, value: Any) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from nn.experiments._classify.result import Comparison
 from statmech._core import checks, display
-from statmech._core.result import Result
+from statmech._core.result import Layout, Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -58,10 +58,10 @@ class Sweep(Result):
         return self.results[index]
 
     def columns(self) -> dict[str, list[Any]]:
-        """A column per setting and per single value among the results, as for ``pandas.DataFrame``.
+        """A column per setting and per single value among the results, as in `to_frame`.
 
         A run that returns one value has it under "result", and a `Comparison` gives each scheme's best mean
-        accuracy. Gaps are None.
+        accuracy, or loss for a regression. Gaps are None.
         """
         return _columns(self.settings) | self._outputs()
 
@@ -84,7 +84,7 @@ class Sweep(Result):
         x = checks.choice("x", (varying or list(inputs))[0] if x is None else x, columns)
         kept = [k for k in range(len(self)) if columns[x][k] is not None and columns[y][k] is not None]
         xs, ys = ([_coordinate(columns[name][k]) for k in kept] for name in (x, y))
-        ax = display.axes(ax, x, y)
+        ax = display.axes(ax, display.literal(x), display.literal(y))
         style: dict[str, Any] = {"marker": "o", "linestyle": "none"}
         ax.plot(xs, ys, **style | display.spelled_out(line_options))
         return ax
@@ -99,6 +99,14 @@ class Sweep(Result):
             lines.append(f"run {index} failed, {self.settings[index]!r:.100}: {error.splitlines()[-1]}")
         return "\n".join(lines)
 
+    def _layout(self) -> Layout:
+        """`columns`, along the position of the run."""
+        columns = self.columns()
+        rows = "run" if "run" not in columns else "run (position)"
+        return {
+            name: ((rows,), _array(column)) for name, column in ({rows: range(len(self))} | columns).items()
+        }
+
     def _outputs(self) -> dict[str, list[Any]]:
         taken = {name for setting in self.settings for name in setting}
         columns = _columns([_single_values(result) for result in self.results])
@@ -107,7 +115,8 @@ class Sweep(Result):
 
 def _single_values(result: Any) -> dict[str, Any]:
     if isinstance(result, Comparison):
-        result = {f"{name} accuracy": values.mean() for name, values in result.best().items()}
+        score = "accuracy" if result.accuracy else "loss"
+        result = {f"{name} {score}": values.mean() for name, values in result.best().items()}
     elif isinstance(result, Result):
         result = result.to_dict()
     entries = result if isinstance(result, Mapping) else {"result": result}
@@ -120,9 +129,16 @@ def _columns(rows: Any) -> dict[str, list[Any]]:
     return {name: [row.get(name) for row in rows] for name in names}
 
 
+def _array(column: Any) -> Any:
+    """Numbers as an array of numbers, with NaN in the gaps. Anything else stays whole, one object a run."""
+    if all(value is None or isinstance(value, numbers.Real) for value in column):
+        return np.array([np.nan if value is None else value for value in column])
+    return np.fromiter(column, object, len(column))
+
+
 def _coordinate(value: Any) -> Any:
     """A number as it is, and anything else as the name of a category."""
-    return value if isinstance(value, numbers.Real) else str(value)
+    return value if isinstance(value, numbers.Real) else display.literal(str(value))
 
 
 def _cell(value: Any) -> str:

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import os
-import traceback
 import warnings
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import BrokenExecutor, Executor, Future, as_completed
+from concurrent.futures import Executor, ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from nn.experiments._runtime.threads import limited
 from nn.experiments._sweep.result import Sweep
 from nn.experiments._sweep.store import Store
+from nn.experiments._sweep.tasks import Outcome, Task, distribute
 from statmech._core import checks, display
-
-Outcome = tuple[Any, str | None]
-"""A run's result, and its traceback if it failed."""
 
 
 def sweep(
@@ -34,20 +31,22 @@ def sweep(
     Parameters
     ----------
     run : callable
-        With a store, it must return real numbers, strings, arrays, tensors or the results of `compare` and
-        `solve_pde`, alone or in lists, tuples and dicts.
+        With a store, it must return real numbers, strings, arrays, dense tensors or this project's results,
+        alone or in lists, tuples and dicts.
     settings : iterable of dict
-        The keyword arguments of each run.
+        The keyword arguments of each run. With a store, a run gets its own copy of what several share.
     store : path, optional
         A folder in which each run is saved as soon as it finishes. Settings that it already holds are not
         run again, so a sweep can be resumed or extended. Failed runs are not saved.
     executor : concurrent.futures.Executor or dask.distributed.Client, optional
-        Where to run; it stays open. By default the runs take turns in this process.
+        Where to run; it stays open. By default the runs take turns in this process. Prefer processes:
+        threads share torch's random generator, so their runs cannot each seed it.
     threads : int, optional
         How many threads torch and BLAS may use in a run. By default that is 1 on an executor, so give it
         a worker per core, and without one nothing is limited.
     accept_changes : bool
         Use saved results although `run` has changed since, as after fixing a fault that did not touch them.
+        It also lets a worker's variables, though not its code, differ from those of this process.
     progress : bool
         Whether a long sweep shows a progress bar.
 
@@ -68,10 +67,10 @@ def sweep(
 
     Notes
     -----
-    A store knows a setting by its content, and `run` by its bytecode, its defaults and the variables and
-    functions of yours that it reads, but for lists, dicts, sets and counters that the sweep itself changes.
-    Comments and layout do not count; a new minor version of Python does. It cannot see a change in an
-    installed library or in a file that `run` reads.
+    A store knows a setting by its content. It knows `run` by its code, by the variables and functions that
+    it reads, and by the whole of every other module of yours that it can reach. A worker that has other
+    versions of these fails its runs. The store cannot see a change in an installed library or in a file
+    that `run` reads; the manual's page on sweeps lists all that stays unnoticed.
 
     Only this process writes to the store, so the workers need not share its file system.
 
@@ -107,18 +106,19 @@ def sweep(
     results = folder.load(accept_changes) if folder else {}
     resumed = tuple(sorted(results))
     pending = {k: setting for k, setting in enumerate(settings) if k not in results}
-    if folder and pending:
-        folder.prepare()
+    guards = folder.prepare(pending, accept_changes) if folder and pending else {}
+    threads = threads if executor is None else threads or 1
+    tasks = [(Task(run, k, threads, guards.get(k)), setting) for k, setting in pending.items()]
     errors = {}
 
     with display.progress_bar(None, "sweep", show=progress, total=len(pending)) as bar:
 
         def record(index: int, outcome: Outcome) -> None:
-            results[index], error = outcome
+            results[index], error = outcome.result, outcome.error
             if folder and error is None:
                 try:
-                    results[index] = folder.save(index, results[index])
-                except (OSError, TypeError) as fault:
+                    results[index] = folder.save(index, outcome)
+                except Exception as fault:
                     error = f"the result could not be saved: {fault}"
             if error is not None:
                 errors[index] = error
@@ -126,12 +126,12 @@ def sweep(
             bar.update()
 
         if executor is None:
-            for index, setting in pending.items():
-                record(index, _attempt(run, setting, threads, index))
+            for task, setting in tasks:
+                record(task.index, task(setting))
         else:
-            # BLAS has one limit per process: hold it here too, in case the workers are threads of ours.
-            with limited(threads or 1):
-                _distribute(executor, run, pending, threads or 1, record)
+            # BLAS has one limit per process: hold it here too, if the workers may be threads of ours.
+            with limited(None if isinstance(executor, ProcessPoolExecutor) else threads):
+                distribute(executor, tasks, record)
 
     ordered = tuple(results[k] for k in range(len(settings)))
     outcome = Sweep(settings, ordered, dict(sorted(errors.items())), resumed)
@@ -154,45 +154,3 @@ def _check_settings(settings: Any) -> tuple[dict[str, Any], ...]:
         if not isinstance(setting, Mapping) or not all(isinstance(name, str) for name in setting):
             raise TypeError(f"settings[{k}] must be a dict of keyword arguments, got {setting!r:.60}")
     return tuple(dict(setting) for setting in settings)
-
-
-def _attempt(run: Callable[..., Any], setting: dict[str, Any], threads: int | None, _index: int) -> Outcome:
-    """One run. `_index` keeps Dask from merging the runs of equal settings."""
-    with limited(threads):
-        try:
-            return run(**setting), None
-        except (Exception, SystemExit):
-            return None, traceback.format_exc()  # as text, since not every exception survives pickling
-
-
-def _distribute(
-    executor: Executor,
-    run: Callable[..., Any],
-    pending: dict[int, dict[str, Any]],
-    threads: int,
-    record: Callable[[int, Outcome], None],
-) -> None:
-    futures: dict[Future[Outcome], int] = {}
-    try:
-        for index, setting in pending.items():
-            try:
-                futures[executor.submit(_attempt, run, setting, threads, index)] = index
-            except BrokenExecutor:
-                record(index, (None, traceback.format_exc()))
-        for future in as_completed(futures):
-            record(futures[future], _outcome(future))
-            del futures[future]
-    finally:
-        # After an interrupt: start nothing more, and keep what has finished.
-        for future in futures:
-            future.cancel()
-        for future, index in futures.items():
-            if future.done() and not future.cancelled() and future.exception() is None:
-                record(index, future.result())
-
-
-def _outcome(future: Future[Outcome]) -> Outcome:
-    try:
-        return future.result()
-    except Exception:  # the worker died, or the function or its result could not be pickled
-        return None, traceback.format_exc()

@@ -116,6 +116,12 @@ def test_on_a_dask_cluster(tmp_path):
         check_executor(client.get_executor(), tmp_path / "executor")
         check_executor(client, tmp_path / "client")
         assert len(set(ex.sweep(lambda: os.urandom(8), [{}] * 3, executor=client.get_executor()))) == 3
+        settings = [{"n": n} for n in (2, threading.Lock(), client.scatter(3))]
+        with pytest.warns(RuntimeWarning, match="1 of 3 runs failed"):
+            assert list(ex.sweep(square, settings, executor=client)) == [4, None, 9]
+        for factor in (2, 5):  # a notebook's functions travel whole, so no worker is outdated
+            run = defined("class C: f = F\ndef run(n): return C.f * n", F=factor)
+            assert ex.sweep(run, SETTINGS, store=tmp_path / str(factor), executor=client)[3] == 3 * factor
 
 
 SCRIPT = """
@@ -286,11 +292,11 @@ def test_the_format_is_plain_and_versioned(tmp_path):
     ex.sweep(square, SETTINGS[3:], store=tmp_path)
     (path,) = tmp_path.iterdir()
     record = json.loads(path.read_text())
-    assert (record["version"], record["setting"], record["result"]) == (1, {"n": 3}, 9)
+    assert (record["version"], record["setting"], record["result"]) == (2, {"n": 3}, 9)
     path.write_text(json.dumps(record, indent=2, sort_keys=True), encoding="utf-8-sig", newline="\r\n")
     assert ex.sweep(square, SETTINGS[3:], store=tmp_path).resumed == (0,)
-    path.write_text(json.dumps(record | {"version": 2}))
-    with pytest.raises(ValueError, match="format version 2"):
+    path.write_text(json.dumps(record | {"version": 3}))
+    with pytest.raises(ValueError, match="format version 3"):
         ex.sweep(square, SETTINGS[3:], store=tmp_path)
 
 
