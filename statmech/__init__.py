@@ -14,6 +14,9 @@ from statmech._activations.builtin import (
     Swish,
     Tanh,
 )
+from statmech._committee.bayes.learner import BayesOptimal
+from statmech._committee.bayes.results import BayesCurve, BayesTransition
+from statmech._committee.caution import ApproximationWarning
 from statmech._committee.machine import SoftCommittee, gelu_alpha_c
 from statmech._committee.phases.result import PhaseDiagram
 from statmech._committee.phases.scan import phase_diagram
@@ -31,6 +34,10 @@ __all__ = [
     "ELU",
     "GELU",
     "Activation",
+    "ApproximationWarning",
+    "BayesCurve",
+    "BayesOptimal",
+    "BayesTransition",
     "ConvergenceError",
     "Erf",
     "ErfGELU",

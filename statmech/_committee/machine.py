@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any
@@ -12,24 +11,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from statmech._activations.base import Activation, check_activation
+from statmech._committee.arguments import BETA, MAX_POINTS, NOISE, WIDTH, check_overlaps, in_chunks
+from statmech._committee.caution import warn
 from statmech._committee.equations import ansatz
 from statmech._committee.equations.modes import count_unstable
+from statmech._committee.report import Report
 from statmech._committee.results import LearningCurve, Transition
-from statmech._committee.solver.branches import BRANCHES, Branches, make_model
+from statmech._committee.solver.branches import BRANCHES, Branches
+from statmech._committee.solver.choose import make_branches, make_model
 from statmech._committee.solver.transition import Landmarks, polish
 from statmech._core import checks
 from statmech._core.checks import Array
+from statmech._core.display import tex
 from statmech._numerics.arithmetic import FLOATS, Digits, may_underflow
 
 APPROXIMATIONS = ("annealed", "replica")
-WIDTH: checks.Rule = (
-    "an integer from 1 to 1e9, or inf",
-    lambda K: (K == math.inf) | ((K >= 1) & (K <= 1e9) & (K == np.floor(K))),
-)
-BETA = checks.between(0, 1000)
-MAX_POINTS = 50_000_000
-_CHUNK = 4096  # α at a time: the solver's arrays then stay in the cache
-_ROUNDING = 1e-12  # how far outside the possible overlaps rounding may put a real network
 
 
 def check_temperature(K: Any, beta: Any, approximation: str | None) -> None:
@@ -42,7 +38,7 @@ def check_temperature(K: Any, beta: Any, approximation: str | None) -> None:
         raise ValueError("approximation 'replica' needs K = inf; at finite K choose 'annealed'")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class SoftCommittee:
     """A student with K hidden units that learns from a teacher of the same shape.
 
@@ -58,6 +54,9 @@ class SoftCommittee:
         The inverse temperature, at most 1000. The default, 0, is the limit of high temperature.
     approximation : str, optional
         "annealed", or "replica" (replica symmetric, for K = ∞). One is needed if `beta` > 0.
+    label_noise : float
+        The standard deviation of Gaussian noise on the teacher's output, at most 1000. ε_g never includes
+        it. At `beta` = 0 it moves no state, and only adds to the training error and the free energy.
 
     Notes
     -----
@@ -81,56 +80,96 @@ class SoftCommittee:
     _: KW_ONLY
     beta: float = 0.0
     approximation: str | None = None
+    label_noise: float = 0.0
 
     def __post_init__(self) -> None:
         check_activation("g", self.g)._check_solvable()
         K, beta = checks.scalar("K", self.K, WIDTH), checks.scalar("beta", self.beta, BETA)
         check_temperature(K, beta, self.approximation)
-        vars(self).update(K=K if K == math.inf else int(K), beta=beta)
+        noise = checks.scalar("label_noise", self.label_noise, NOISE)
+        vars(self).update(K=K if K == math.inf else int(K), beta=beta, label_noise=noise)
 
     def __str__(self) -> str:
         temperature = f", β = {self.beta:g} ({self.approximation})" if self.beta else ""
-        return f"{self.g}, K = {'∞' if self.K == math.inf else self.K}{temperature}"
+        noise = f", label noise {self.label_noise:g}" if self.label_noise else ""
+        return f"{self.g}, K = {'∞' if self.K == math.inf else self.K}{temperature}{noise}"
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Pickle without the solver's tables."""
-        return {key: value for key, value in vars(self).items() if key != "_branches"}
+    def __repr__(self) -> str:
+        noise = f", label_noise={self.label_noise!r}" if self.label_noise else ""
+        temperature = f"beta={self.beta!r}, approximation={self.approximation!r}"
+        return f"{type(self).__name__}(g={self.g!r}, K={self.K!r}, {temperature}{noise})"
+
+    @property
+    def label(self) -> str:
+        """What a legend calls this machine, in matplotlib's notation for mathematics."""
+        temperature = rf", $\beta = {tex(self.beta)}$ ({self.approximation})" if self.beta else ""
+        noise = f", $s = {tex(self.label_noise)}$" if self.label_noise else ""
+        return f"{self.g.label}, $K = {tex(self.K, 6)}${temperature}{noise}"
 
     @cached_property
     def _branches(self) -> Branches:
-        return Branches(make_model(self.g._kernel(), float(self.K), self.beta, self.approximation))
+        return make_branches(
+            make_model(self.g._kernel(), float(self.K), self.beta, self.label_noise, self.approximation)
+        )
+
+    @cached_property
+    def _report(self) -> Report:
+        return Report(self, self._branches)
 
     def transition(self, *, dps: int | None = None) -> Transition:
-        """The specialization transition.
+        """The specialization transition: the first at which R and S part. Its print says if there are more.
 
         Parameters
         ----------
         dps : int, optional
             Return mpmath numbers with this many correct digits, at most 1000. The activation must
             have a closed-form kernel; its parameters count as the doubles that they are.
-        """
-        if dps is not None:
-            return Transition(*self._precise_transition(checks.integer("dps", dps, 1, 1000))[:6], self, dps)
-        with np.errstate(all="ignore"):
-            return Transition(*self._branches.transition[:6], self)
 
-    def _jump_fades(self) -> bool:
-        """Whether K is finite, and the transition turns continuous as it grows."""
-        with np.errstate(all="ignore"):
-            return self.K < math.inf and self._branches.jump_fades
+        Warns
+        -----
+        ApproximationWarning
+            Where the annealed approximation is unreliable. So do `transitions` and `learning_curve`.
+        """
+        if dps is None:
+            result = self._report.specialization()
+        else:
+            result = Transition(*self._precise_transition(checks.integer("dps", dps, 1, 1000))[:6], self, dps)
+        warn(result.caution if self.approximation == "annealed" else "")
+        return result
+
+    def transitions(self) -> tuple[Transition, ...]:
+        """Every transition of the equilibrium, by ascending α.
+
+        `transition()` is the first. The exceptions are jumps of R that specialize nothing, which are listed
+        here only: those of a single unit, and those of an unusual activation between two states with R = S.
+
+        Examples
+        --------
+        >>> import math, statmech as sm
+        >>> machine = sm.SoftCommittee(sm.ErfGELU(2, 0.5), math.inf, beta=1000, approximation="replica")
+        >>> for t in machine.transitions():
+        ...     print(f"{t.alpha_c:.2f}: R - S goes from {t.jump_from:.3f} to {t.jump_to:.3f}")
+        1029.31: R - S goes from 0.000 to 0.052
+        1090.22: R - S goes from 0.488 to 0.937
+        """
+        found = self._report.transitions
+        self._branches.check_reach(math.inf)
+        if self.approximation == "annealed":
+            warn(self._report.caution_at([each.alpha_c for each in found]))
+        return found
 
     def _precise_transition(self, dps: int) -> Landmarks:
-        import mpmath
-
         xp = Digits(2 * dps + 160)  # the free energies at a jump of 1e-17 agree to 68 digits
-        kernel = self.g._kernel(xp)
+        kernel, branches = self.g._kernel(xp), self._branches
         with np.errstate(all="ignore"):
-            marks, floats = self._branches.transition, self._branches.model
+            marks = branches.transition
             if math.isfinite(marks.alpha_c):
-                model = make_model(kernel, xp.number(self.K), xp.number(self.beta), self.approximation)
-                marks = polish(marks, floats, model)
-        with mpmath.workdps(dps + 3):
-            return Landmarks(*(mpmath.mpf(field) for field in marks))._replace(continuous=marks.continuous)
+                K, beta, noise = map(xp.number, (self.K, self.beta, self.label_noise))
+                model = make_model(kernel, K, beta, noise, self.approximation)
+                marks = polish(marks, branches.rough_states(), branches.model, model)
+        return Landmarks(*(xp.export(field, dps + 3) for field in marks))._replace(
+            continuous=marks.continuous
+        )
 
     def learning_curve(self, alpha: ArrayLike, branch: str = "equilibrium") -> LearningCurve:
         """The overlaps, error and free energy against the size of the data set.
@@ -149,25 +188,9 @@ class SoftCommittee:
             NaN where the branch has no state.
         """
         checks.choice("branch", branch, BRANCHES)
-        alpha = self._check_alpha(alpha).copy()
-
-        def columns(alpha: Array) -> Array:
-            state = self._branches.solve(branch, alpha)
-            q = state.q if self.beta else state.Delta**2
-            R = state.Delta + state.S
-            return np.array(
-                [R, state.S, state.C, state.eps, state.free_energy, q, state.unstable, state.Delta]
-            )
-
-        R, S, C, eps, free_energy, q, unstable, Delta = _in_chunks(columns, alpha)
-        name = (
-            np.where((Delta > 0) & (self.K > 1), "specialized", "unspecialized")
-            if branch == "equilibrium"
-            else branch
-        )
-        phase = np.where(np.isnan(R), "none", name)[()]
-        q = q if self.approximation == "replica" else None
-        return LearningCurve(alpha[()], R, S, C, eps, free_energy, unstable == 0, phase, q, self, branch)
+        curve = self._report.curve(self._check_alpha(alpha).copy(), branch)
+        warn(curve.caution if self.approximation == "annealed" else "")
+        return curve
 
     def alpha_at(self, Delta: ArrayLike) -> Any:
         """The α at which a state with R − S = `Delta` is stationary, whether stable or not.
@@ -180,7 +203,7 @@ class SoftCommittee:
             raise ValueError("alpha_at needs K >= 2: a single unit has no R - S")
         bound = 1 / math.sqrt(1 - 1 / self.K)
         Delta = checks.array("Delta", Delta, checks.between(-bound, bound), max_size=MAX_POINTS)
-        return _in_chunks(self._branches.alpha_at, Delta)[()]
+        return in_chunks(self._branches.alpha_at, Delta)[()]
 
     def unstable_modes(self, alpha: ArrayLike, branch: str = "equilibrium") -> Any:
         """How many directions lower the free energy, among all Q and R with Q_ii = 1.
@@ -204,7 +227,7 @@ class SoftCommittee:
             counts[exists] = count_unstable(self._branches.model, state.take(exists))
             return counts
 
-        counts = _in_chunks(count, self._check_alpha(alpha))
+        counts = in_chunks(count, self._check_alpha(alpha))
         return (np.where(counts < 0, math.nan, counts) if np.any(counts < 0) else counts)[()]
 
     @may_underflow
@@ -214,7 +237,7 @@ class SoftCommittee:
         At K = ∞, S and C must be 0, and ε_g = k(1) − k(R) − k′(0)(1 − R): the overlaps of order 1/K
         have learned the linear part of g.
         """
-        R, S, C, a, _, e_u = self._overlaps(R, S, C)
+        R, S, C, a, _, e_u = check_overlaps(self.K, R, S, C)
         kernel = self._branches.kernel
         eps = (
             kernel.drop(R, 1 - R) if self.K == math.inf else ansatz.error(kernel, self.K, 1 - R, S, C, a, e_u)
@@ -224,7 +247,7 @@ class SoftCommittee:
     @may_underflow
     def entropy(self, R: ArrayLike, S: ArrayLike = 0, C: ArrayLike = 0) -> Any:
         """s/K = ln det(Q − RRᵀ)/2K, which is −inf where the student lies in the teacher's span."""
-        R, S, C, a, b, _ = self._overlaps(R, S, C)
+        R, S, C, a, b, _ = check_overlaps(self.K, R, S, C)
         with np.errstate(all="ignore"):
             if self.K in (1, math.inf):
                 return (ansatz.log_near_one(FLOATS, b, -R * R) / 2)[()]
@@ -232,7 +255,7 @@ class SoftCommittee:
 
     @may_underflow
     def free_energy(self, alpha: ArrayLike, R: ArrayLike, S: ArrayLike = 0, C: ArrayLike = 0) -> Any:
-        """βf/K, which at high temperature is α ε_g − s/K. For a replica it is the maximum over q."""
+        """βf/K, at high temperature α (ε_g + label_noise²/2) − s/K. For a replica, the maximum over q."""
         alpha, R, S, C = checks.broadcast(
             alpha=self._check_alpha(alpha),
             R=checks.array("R", R),
@@ -240,7 +263,8 @@ class SoftCommittee:
             C=checks.array("C", C),
         )
         eps, s = self.generalization_error(R, S, C), self.entropy(R, S, C)
-        return _in_chunks(self._branches.model.free_energy, alpha, R, eps, s)[()]
+        model = self._branches.model
+        return (in_chunks(model.free_energy, alpha, R, eps, s) + alpha * model.noise_energy)[()]
 
     def _check_alpha(self, alpha: ArrayLike) -> Array:
         alpha = checks.array("alpha", alpha, checks.NON_NEGATIVE, max_size=MAX_POINTS)
@@ -248,42 +272,6 @@ class SoftCommittee:
         return checks.array(
             "alpha", alpha, (f"at most {limit:.3g} for this activation", lambda x: x <= limit)
         )
-
-    def _overlaps(self, R: ArrayLike, S: ArrayLike, C: ArrayLike) -> tuple[Array, ...]:
-        """R, S, C, a, b and 1 − u, if some network has these overlaps."""
-        unit: checks.Rule = ("an overlap, in [-1, 1]", lambda x: np.abs(x) <= 1 + _ROUNDING)
-        given = {name: checks.array(name, x, unit) for name, x in (("R", R), ("S", S), ("C", C))}
-        R, S, C = (np.clip(x, -1, 1) for x in checks.broadcast(**given))
-        if self.K == math.inf:
-            for name in "SC":
-                checks.array(name, given[name], ("0 at K = inf", lambda x: x == 0))
-        others = self.K - 1 if self.K < math.inf else 0
-        if not others:
-            S, C = 0 * S, 0 * C
-        e_u = 1 - R - others * S
-        a, b = others * C + e_u * (2 - e_u), (1 - R + S) * (1 + R - S) - C
-        impossible = np.minimum(a / (1 + others * np.abs(C)), b) < -_ROUNDING
-        if impossible.any():
-            worst = ", ".join(
-                f"{name} = {x[impossible][0]:g}" for name, x in zip("RSC", (R, S, C), strict=True)
-            )
-            raise ValueError(
-                "R, S and C must be the overlaps of a network, with C <= 1 - (R - S)^2 and "
-                f"1 + (K-1) C >= (R + (K-1) S)^2, got {worst} at K = {self.K}"
-            )
-        return R, S, C, np.maximum(a, 0), np.maximum(b, 0), e_u
-
-
-def _in_chunks(f: Callable[..., Any], *arrays: Array) -> Any:
-    """Apply f, whose last axis is elementwise, to arrays of one shape in pieces."""
-    flat, shape = [x.ravel() for x in arrays], arrays[0].shape
-    with np.errstate(all="ignore"):  # the solvers step through NaN and inf on purpose
-        head = f(*(x[:_CHUNK] for x in flat))
-        result = np.empty((*head.shape[:-1], flat[0].size), head.dtype)
-        result[..., :_CHUNK] = head
-        for start in range(_CHUNK, flat[0].size, _CHUNK):
-            result[..., start : start + _CHUNK] = f(*(x[start : start + _CHUNK] for x in flat))
-    return result.reshape((*head.shape[:-1], *shape))
 
 
 def gelu_alpha_c(gamma: ArrayLike) -> Any:

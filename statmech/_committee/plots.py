@@ -1,12 +1,14 @@
-"""Drawing a learning curve: which line style each state gets, and where lines break."""
+"""Drawing curves that have transitions: their lines, marks, legend and range."""
 
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from statmech._core import checks
 from statmech._core.checks import Array
 from statmech._core.display import axes, spelled_out
 
@@ -14,106 +16,152 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 ALPHA_LABEL = r"size of the data set $\alpha$"
-LABELS = {
-    "eps_g": r"generalization error $\epsilon_g$",
-    "R": "overlap $R$",
-    "S": "overlap $S$",
-    "C": "overlap $C$",
-    "free_energy": r"free energy $\beta f/K$",
-    "q": "replica overlap $q$",
+_X_LABELS = {"alpha": ALPHA_LABEL, "load": "examples per weight $P/KN$"}
+_QUANTITIES = {
+    "eps_g": ("generalization error", r"$\epsilon_g$"),
+    "training_error": ("training error", r"$\epsilon_t$"),
+    "R": ("overlap", "$R$"),
+    "S": ("overlap", "$S$"),
+    "C": ("overlap", "$C$"),
+    "Delta": ("specialization", r"$\Delta$"),
+    "free_energy": ("free energy", r"$\beta f/K$"),
+    "q": ("replica overlap", "$q$"),
 }
-_MARK = r"$\alpha_c$"
-_LEAP = 0.02  # a change in the overlaps that is a jump, if it survives bisection
+LABELS = {name: " ".join(words) for name, words in _QUANTITIES.items()}
+MARKS = ("alpha_s", "alpha_c", "alpha_d")
+_KEYS = {"--": "metastable", ":": "unstable"}
+_SIDE = 1e-9  # how far from α_c, relative to it, the equilibrium is sure to be on one side
 
 
-class CurveSource(Protocol):
-    """What a plot asks of a machine, to place the jumps and add the metastable states."""
-
-    def transition(self) -> Any:
-        """A record with `alpha_s`, `alpha_c`, `alpha_d` and `continuous`."""
-
-    def learning_curve(self, alpha: Array, branch: str = "equilibrium") -> Any:
-        """A record with `phase`, `stable` and the arrays that `LABELS` names."""
+def names(argument: str, given: object, choices: Collection[str], *, may_be_empty: bool = False) -> list[str]:
+    """One of `choices`, or a list of them, as a list."""
+    several = isinstance(given, Collection) and not isinstance(given, str) and (may_be_empty or len(given))
+    chosen: Any = given if several else [given]
+    return [checks.choice(argument, name, choices) for name in chosen]
 
 
-def plot_curve(
-    machine: CurveSource, branch: str, alpha: Array, y: str, ax: Axes | None, line_options: dict[str, Any]
-) -> Axes:
-    """See `LearningCurve.plot`."""
-    alpha = np.unique(alpha)
-    if not alpha.size:
-        raise ValueError("the curve must have at least one alpha to be plotted")
-    transition = machine.transition()
-    alpha_c, before = transition.alpha_c, np.nextafter(transition.alpha_c, 0)
-    marks = np.array([transition.alpha_s, before, alpha_c, transition.alpha_d * (1 - 1e-12)])
-    alpha = np.union1d(alpha, marks[(marks > alpha[0]) & (marks < alpha[-1])])
-
-    lines = _lines(
-        machine, branch, alpha, y, [] if transition.continuous or branch != "equilibrium" else [before]
-    )
-    if branch == "equilibrium" and not transition.continuous:
-        for other, part in (("unspecialized", alpha >= before), ("specialized", alpha <= alpha_c)):
-            lines += [line for line in _lines(machine, other, alpha[part], y, []) if line[0] == "--"]
-
-    ax = axes(ax, ALPHA_LABEL, LABELS[y])
-    options: dict[str, Any] = {"label": str(machine) if branch == "equilibrium" else f"{machine}, {branch}"}
-    options |= {"marker": "o"} if alpha.size == 1 else {}
-    options |= spelled_out(line_options)
-    for style, x, values in lines:
-        own: dict[str, Any] = (
-            {"linestyle": style} | options if style == "-" else options | {"linestyle": style}
-        )
-        (line,) = ax.plot(x, values, **own)
-        options |= {"color": line.get_color(), "label": "_nolegend_"}
-    if alpha[0] <= alpha_c <= alpha[-1]:
-        ax.axvline(alpha_c, color=options.get("color", "gray"), linewidth=0.6, alpha=0.6, label="_alpha_c")
-        if _MARK not in [text.get_text() for text in ax.texts]:  # once, or those of close curves overprint
-            place = ax.get_xaxis_transform()
-            ax.annotate(_MARK, (alpha_c, 1), (3, -3), xycoords=place, textcoords="offset points", va="top")
-    if ax.get_legend_handles_labels()[0]:
-        ax.legend()
-    return ax
+def around(transitions: Sequence[tuple[float, float, float]]) -> Array:
+    """Sizes of the data set close around transitions, each given as (α_s, α_c, α_d)."""
+    alpha_s, alpha_c, alpha_d = np.array(transitions, dtype=float).T
+    low, high = alpha_s.min(), np.minimum(alpha_d, 2 * alpha_c).max()
+    low = max(low, alpha_c.min() / 4)
+    margin = max(high - low, 1e-9 * low) / 2 if high > low else 0.2 * low
+    return np.linspace(max(low - margin, 0), high + margin, 400)
 
 
-def _lines(
-    machine: CurveSource, branch: str, alpha: Array, y: str, known: list[float]
-) -> list[tuple[str, Array, Array]]:
-    """A branch's style, α and y for each style that it needs. NaN breaks a line after each jump."""
-    if not alpha.size:
-        return []
-    before_jump, after_jump = _jumps(machine, branch, alpha)
-    alpha = np.union1d(alpha, [*before_jump, *after_jump])
-    curve = machine.learning_curve(alpha, branch)
-    best = curve if branch == "equilibrium" else machine.learning_curve(alpha)
-    lowest = (curve.phase == best.phase) & (curve.free_energy <= best.free_energy * (1 + 1e-10))
-    if branch == "antispecialized":  # a twin of the specialized state is an equilibrium too
-        lowest = (best.phase == "specialized") & (curve.free_energy <= best.free_energy * (1 + 1e-14))
-    breaks = np.flatnonzero(np.isin(alpha, [*before_jump, *known])) + 1
-    result = []
-    for style, shown in (("-", lowest), ("--", curve.stable & ~lowest), (":", ~curve.stable)):
-        values = np.where(shown, getattr(curve, y), math.nan)
-        if np.isfinite(values).any():
-            result.append((style, np.insert(alpha, breaks, math.nan), np.insert(values, breaks, math.nan)))
-    return result
+def with_landmarks(x: Any, transitions: Sequence[tuple[float, float, float, bool]]) -> tuple[Array, Array]:
+    """x sorted, with the points at which lines should end; and the last point before each jump."""
+    x = np.unique(x)
+    if not x.size:
+        raise ValueError("the curve must have at least one point to be plotted")
+    start, stop, at, continuous = np.array(transitions, dtype=float).reshape(-1, 4).T
+    before = at * (1 - _SIDE)
+    marks = np.concatenate([start * (1 + 1e-12), stop * (1 - 1e-12), before, at * (1 + _SIDE)])
+    inside = (np.abs(x[:, None] / at - 1) < _SIDE).any(axis=1)
+    inside[[0, -1]] = False
+    return np.union1d(x[~inside], marks[(marks > x[0]) & (marks < x[-1])]), before[continuous == 0]
 
 
-def _jumps(machine: CurveSource, branch: str, alpha: Array) -> tuple[Array, Array]:
-    """The α just before and just after each jump of a branch."""
+class Line(NamedTuple):
+    """The states of `curve` that are `shown` in one style. The line is cut after each of the `breaks`."""
 
-    def overlaps(alpha: Array) -> Array:
-        curve = machine.learning_curve(alpha, branch)
-        return np.array([curve.R, curve.S, curve.C, curve.R if curve.q is None else curve.q])
+    style: str
+    x: Array
+    curve: Any
+    shown: Any = True
+    breaks: Any = False
 
-    values = overlaps(alpha)
-    low, high, left, right = alpha[:-1], alpha[1:], values[:, :-1], values[:, 1:]
-    for _ in range(30):
-        suspect = np.abs(right - left).max(axis=0) > _LEAP
-        low, high, left, right = low[suspect], high[suspect], left[:, suspect], right[:, suspect]
-        if not low.size:
-            break
-        middle = np.where(low > 0, np.sqrt(low * high), high / 4)
-        centre = overlaps(middle)
-        low, high = np.concatenate([low, middle]), np.concatenate([middle, high])
-        left, right = np.hstack([left, centre]), np.hstack([centre, right])
-    suspect = np.abs(right - left).max(axis=0) > _LEAP
-    return low[suspect], high[suspect]
+    def points(self, y: str) -> tuple[Array, Array]:
+        values, cuts = np.where(self.shown, getattr(self.curve, y), math.nan), np.flatnonzero(self.breaks) + 1
+        return np.insert(self.x, cuts, math.nan), np.insert(values, cuts, math.nan)
+
+
+class Picture(NamedTuple):
+    """What a curve shows, the first of its lines being the branch itself. x is drawn divided by `unit`."""
+
+    lines: Sequence[Line]
+    transitions: Sequence[tuple[float, float, float]]
+    label: str
+    x: str
+    unit: float = 1.0
+
+    def draw(self, ys: list[str], marks: list[str], ax: Axes | None, line_options: dict[str, Any]) -> Axes:
+        """See `LearningCurve.plot`."""
+        symbols = [_QUANTITIES[y][1] for y in ys]
+        ax = axes(ax, _X_LABELS[self.x], LABELS[ys[0]] if len(ys) == 1 else ", ".join(symbols))
+        given = ({"marker": "o"} if self.lines[0].x.size == 1 else {}) | spelled_out(line_options)
+        label, earlier, colour = given.pop("label", self.label), ax.dataLim.frozen(), "gray"
+        one_colour, drawn = len(ys) == 1 or "color" in given, []
+        for y, symbol in zip(ys, symbols, strict=True):
+            hidden = label is None or str(label).startswith("_") or (one_colour and y != ys[0])
+            own = "_nolegend_" if hidden else label if one_colour else f"{symbol}, {label}"
+            lines = self._draw_lines(ax, y, given | {"label": own})
+            drawn += [line.get_xydata() for line in lines]
+            colour = lines[0].get_color() if lines and one_colour else colour
+            if lines and one_colour and len(ys) > 1:
+                _name_line(ax, lines[0].get_xydata(), symbol)
+        if drawn and set(ys) <= {"eps_g", "training_error"} and ax.get_yscale() == "linear":
+            self._skip_first_fall(ax, earlier, np.vstack(drawn))
+        self._mark(ax, marks, colour)
+        legend(ax, _KEYS.values())
+        return ax
+
+    def _draw_lines(self, ax: Axes, y: str, options: dict[str, Any]) -> list[Any]:
+        drawn = []
+        for line in self.lines:
+            x, values = line.points(y)
+            if not np.isfinite(values).any():
+                continue
+            style: dict[str, Any] = {"linestyle": line.style}
+            drawn += ax.plot(
+                x / self.unit, values, **(style | options if line.style == "-" else options | style)
+            )
+            options = options | {"color": drawn[0].get_color(), "label": "_nolegend_"}
+            key = _KEYS.get(line.style)
+            if key and key not in ax.get_legend_handles_labels()[1] and ax.get_legend_handles_labels()[1]:
+                ax.plot([], [], color="gray", label=key, **style)
+        return drawn
+
+    def _skip_first_fall(self, ax: Axes, earlier: Any, points: Array) -> None:
+        """Keep an error's fall to the plateau out of the automatic limits, if it dwarfs the transition."""
+        x, error = points[np.isfinite(points).all(axis=1)].T
+        past = x >= min((alpha_c for _, alpha_c, _ in self.transitions), default=math.inf) / self.unit * 0.99
+        if past.any() and error.max() > 4 * error[past].max() > 0:
+            ax.dataLim.set(earlier)
+            ax.update_datalim(np.c_[x, np.minimum(error, 2 * error[past].max())])
+            ax.autoscale_view()
+
+    def _mark(self, ax: Axes, marks: list[str], colour: Any) -> None:
+        low, high = self.lines[0].x[[0, -1]] / self.unit
+        for name in sorted(marks, key=lambda name: name != "alpha_c"):
+            for transition in self.transitions:
+                place = transition[MARKS.index(name)] / self.unit
+                if not low <= place <= high or (name != "alpha_c" and transition[0] == transition[2]):
+                    continue
+                faint = 0.6 if name == "alpha_c" else 0.3
+                ax.axvline(place, color=colour, linewidth=0.6, alpha=faint, label=f"_{name}")
+                text = rf"$\{name}$" if self.x == "alpha" else rf"$(P/KN)_{name[-1]}$"
+                _name_mark(ax, text, place, 0.05 * len(text) / 10 * (high - low))
+
+
+def _name_mark(ax: Axes, text: str, place: float, width: float) -> None:
+    """Write beside a mark, below any names that are in the way, unless one of those says the same."""
+    marks: list[Any] = [other for other in ax.texts if other.get_gid() == "mark"]
+    near = [other.get_text() for other in marks if abs(other.xy[0] - place) <= width]
+    if text not in near:
+        where: dict[str, Any] = {"xycoords": ax.get_xaxis_transform(), "textcoords": "offset points"}
+        ax.annotate(text, (place, 1), (3, -3 - 12 * len(near)), va="top", gid="mark", **where)
+
+
+def _name_line(ax: Axes, points: Any, symbol: str) -> None:
+    """Write a quantity's symbol at the end of its line, once for all the curves on the axes."""
+    if symbol not in [text.get_text() for text in ax.texts]:
+        end = points[np.isfinite(points).all(axis=1)][-1]
+        ax.annotate(symbol, tuple(end), (3, 0), textcoords="offset points", va="center")
+
+
+def legend(ax: Axes, keys: Collection[str]) -> None:
+    """Draw the legend, if there is anything in it, with the entries that explain styles last."""
+    entries = sorted(zip(*ax.get_legend_handles_labels(), strict=True), key=lambda entry: entry[1] in keys)
+    if entries:
+        ax.legend(*zip(*entries, strict=True))

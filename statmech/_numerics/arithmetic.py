@@ -29,6 +29,7 @@ class Floats:
     sqrt: Any = np.sqrt
     exp: Any = np.exp
     log: Any = np.log
+    expm1: Any = np.expm1
     log1p: Any = np.log1p
     tanh: Any = np.tanh
     atan2: Any = np.arctan2
@@ -61,16 +62,22 @@ class Digits(Floats):
     def __init__(self, dps: int) -> None:
         import mpmath
 
-        self.mp = mp = mpmath.mp.clone()  # leaves the user's global precision alone
+        self.mp = mp = mpmath.MPContext()  # leaves the user's global precision alone
         mp.dps = dps
         self.pi, self.sqrt, self.exp, self.log = +mp.pi, mp.sqrt, mp.exp, mp.log
-        self.log1p, self.tanh, self.atan2 = mp.log1p, mp.tanh, mp.atan2
+        self.expm1, self.log1p, self.tanh, self.atan2 = mp.expm1, mp.log1p, mp.tanh, mp.atan2
         self.where = lambda condition, yes, no: yes if condition else no
         self.root = self._newton
         self.tiny = self.narrow = mp.eps
 
     def number(self, x: Number) -> Number:
         return self.mp.mpf(float(x))
+
+    def export(self, x: Number, dps: int) -> Number:
+        """x as an ordinary `mpmath.mpf` of `dps` digits, whatever the global precision is."""
+        import mpmath
+
+        return mpmath.mpf(self.mp.mpf(x), dps=dps)
 
     def minus_sine(self, x: Number) -> Number:
         return x - self.mp.sin(x)

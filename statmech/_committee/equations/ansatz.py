@@ -21,7 +21,7 @@ class State(NamedTuple):
     alpha: Number
     eps: Number
     energy: Number
-    """What multiplies α in βf/K. At high temperature it is ε_g."""
+    """What multiplies α in βf/K, less the model's `noise_energy`. At high temperature it is ε_g."""
     entropy: Number = 0.0
     """Per hidden unit."""
     Delta: Number = 0.0

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from statmech._committee.equations.ansatz import State, chord, entropy, error
-from statmech._committee.equations.model import Model, annealed_energy, specialization
+from statmech._committee.equations.model import Model, specialization
 from statmech._core.checks import Array
 from statmech._numerics.arithmetic import Number
 
@@ -87,18 +87,18 @@ class FiniteWidth(Model):
         return S[last, column].reshape(Delta.shape), S[last + 1, column].reshape(Delta.shape)
 
     def symmetric(self, alpha: Number, near: State | None = None) -> State:
-        xp, beta, u_near = self.xp, self.beta, near and near.Delta + self.K * near.S
-        if not beta:
+        xp, u_near = self.xp, near and near.Delta + self.K * near.S
+        if not self.beta:
             return self._symmetric(alpha, u_near)
 
         # (5) has one root α₀: for K >= 2 and every regular kernel, α₀ ε_g rises along this state.
         def excess(alpha0: Number) -> tuple[Number, None, State]:
             state = self._symmetric(alpha0, u_near)
-            return alpha0 * (1 + 2 * beta * state.eps) / alpha - 1, None, state
+            return alpha0 * self.dilation(state.eps) / alpha - 1, None, state
 
-        start = alpha / (1 + 2 * beta * (near or self._symmetric(alpha, None)).eps)
+        start = alpha / self.dilation((near or self._symmetric(alpha / self.dilation(0), None)).eps)
         _, state = xp.root(excess, start, 0 * alpha, alpha, last_step=1e-11, noise=4e-16)
-        return State._replace(state, alpha=alpha, energy=annealed_energy(xp, beta, state.eps))
+        return State._replace(state, alpha=alpha, energy=self.energy(state.eps))
 
     def _symmetric(self, alpha: Number, u_near: Number) -> State:
         """The second form, at high temperature: a root in u of G."""

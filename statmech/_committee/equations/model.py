@@ -31,33 +31,45 @@ def specialization(xp: Floats, t: Number) -> tuple[Number, Number]:
     return xp.tanh(t), 2 / (1 + xp.exp(2 * t))
 
 
-def annealed_energy(xp: Floats, beta: Number, eps: Number) -> Number:
-    """What multiplies α in (4)."""
-    return xp.log1p(2 * beta * eps) / (2 * beta) if beta else eps
-
-
 @dataclass(frozen=True)
 class Model(ABC):
     """A machine, or a batch of them: K and the kernel's parameters may have an entry per cell.
 
     Its stationary states have Δ = 0, or lie on a curve μ = m that does not involve α, by (9). A model
-    gives both, and the three flags tell the solver what it may assume of them.
+    gives both. `s2` is s², the variance of the label noise.
     """
 
     kernel: Kernel
     K: Number
     beta: Number = 0.0
+    s2: Number = 0.0
 
-    has_minima_off_curve: ClassVar[bool] = False
-    """Whether a specialized minimum may lie off the curve, so that the whole ansatz must be searched."""
-    plateau_ends_at_foot: ClassVar[bool] = True
-    """Whether the unspecialized state is sure to turn unstable just where the curve meets Δ = 0."""
     curve_is_unspecialized: ClassVar[bool] = False
     """Whether the curve starts at α = 0, and so is itself the unspecialized branch."""
+    last_step: ClassVar[float] = 3e-8
+    """After a Newton step along the curve that is this small, the next would be lost in rounding."""
 
     @property
     def xp(self) -> Floats:
         return self.kernel.xp
+
+    def dilation(self, eps: Number) -> Number:
+        """α/α₀ of (5)."""
+        return 1 + self.beta * (2 * eps + self.s2)
+
+    def energy(self, eps: Number) -> Number:
+        """What multiplies α in (4), less the `noise_energy`."""
+        beta = self.beta
+        return self.xp.log1p(2 * beta * eps / self.dilation(0)) / (2 * beta) if beta else eps
+
+    @property
+    def noise_energy(self) -> Number:
+        """What noise adds to the energy of every state. States leave it out, or it would drown their gaps."""
+        return math.log1p(self.beta * self.s2) / (2 * self.beta) if self.beta else self.s2 / 2
+
+    def training_error(self, eps: Number, q: Number) -> Number:
+        """Equation (38)."""
+        return (eps + self.s2 / 2) / self.dilation(eps)
 
     def nodes(self, fine: bool) -> Array:
         """Values of t that show every turn of α(t): for a regular kernel, even if they are not `fine`."""
@@ -84,7 +96,7 @@ class Model(ABC):
         if self.K == math.inf:  # there α = 0 stands for α → 0⁺, where the linear part has been learned
             return self.symmetric(alpha)
         eps = self.kernel.variance
-        return State(alpha, eps, annealed_energy(self.xp, self.beta, eps))
+        return State(alpha, eps, self.energy(eps))
 
     def plateau_end(self, foot: Number, near: Number = None) -> Number:
         """α_d, given the α at which the curve meets Δ = 0, and perhaps a guess."""
@@ -94,20 +106,16 @@ class Model(ABC):
         """The model whose curve runs to Δ < 0. Every model of K = ∞ has one."""
         raise NotImplementedError("at finite K, the states with Δ < 0 are found by a search")
 
-    def check_curve(self, alpha: Array, state: State, alpha_s: float) -> None:
-        """Raise if the states that the curve gave, from `alpha_s` on, are not true ones."""
-        return
-
     def free_energy(self, alpha: Array, R: Array, eps: Array, s: Array) -> Any:
-        """φ of (4) at any overlaps, stationary or not, given their ε_g and s/K as 1-D arrays."""
-        return alpha * annealed_energy(self.xp, self.beta, eps) - s
+        """φ of (4) without the `noise_energy`, at any overlaps, given their ε_g and s/K as 1-D arrays."""
+        return alpha * self.energy(eps) - s
 
     def _annealed(self, state: State, deps_dt: Number) -> State:
         """Move a state on the curve from α₀ to α, by (5) and (16)."""
         if not self.beta:
             return state
-        factor = 1 + 2 * self.beta * state.eps
+        factor = self.dilation(state.eps)
         slope = state.slope + 2 * self.beta * deps_dt / factor
         slope = self.xp.where((state.slope < 0) & (slope > 0), state.slope, slope)  # a saddle stays one
-        energy = annealed_energy(self.xp, self.beta, state.eps)
+        energy = self.energy(state.eps)
         return state._replace(alpha=state.alpha * factor, energy=energy, slope=slope)

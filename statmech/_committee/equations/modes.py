@@ -29,7 +29,7 @@ def count_unstable(model: Model, state: State) -> Any:
     u, zero, eta = Delta + K * S, 0 * b, math.sqrt(1 - 2 / K)
     _, d2n_S, m, m_R, m_S = chord(kernel, S, Delta, np.maximum(1 - Delta - S, 1e-17))
     # (33), with α₀b = 1/m on the curve. Annealing adds a term to the trivial block alone.
-    alpha_b = np.where(Delta == 0, b * state.alpha / (1 + 2 * model.beta * state.eps), 1 / m)
+    alpha_b = np.where(Delta == 0, b * state.alpha / model.dilation(state.eps), 1 / m)
     lam = np.where(Delta == 0, 1 - alpha_b * d2n_S, alpha_b * Delta * m_S)
     omega, kappa = alpha_b * Delta * (m_R + m_S), alpha_b * kernel.slopes(state.C, 1 - state.C)[1]
 

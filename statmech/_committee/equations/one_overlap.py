@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from statmech._committee.equations.ansatz import State, chord, log_near_one
-from statmech._committee.equations.model import Model, annealed_energy, specialization
+from statmech._committee.equations.model import Model, specialization
 from statmech._core.checks import Array
 from statmech._numerics.arithmetic import Number
 
@@ -42,9 +42,9 @@ class Wide(Model):
 
     def symmetric(self, alpha: Number, near: State | None = None) -> State:
         eps = self.kernel.total
-        unstable = alpha * self.kernel.slopes(0.0, 1.0)[1] > 1 + 2 * self.beta * eps  # (19)
+        unstable = alpha * self.kernel.slopes(0.0, 1.0)[1] > self.dilation(eps)  # (19)
         directions = 1 + (self.K < math.inf) * (self.K > 1)  # with k′(0) = 0, u gives way along with Δ
-        return State(alpha, eps, annealed_energy(self.xp, self.beta, eps), unstable=directions * unstable)
+        return State(alpha, eps, self.energy(eps), unstable=directions * unstable)
 
 
 class SingleUnit(Model):

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from statmech._committee.plots import legend
 from statmech._committee.results import TRANSITION_FIELDS
 from statmech._core import checks
 from statmech._core.checks import Array
-from statmech._core.display import axes, table
-from statmech._core.result import Table
+from statmech._core.display import axes, literal, table
+from statmech._core.result import Layout, Table, columns
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,7 +27,14 @@ _LABELS = {
     "onset_slope": r"$d\alpha/d\Delta$ at $\Delta = 0$",
 }
 _ORDERS = ("first order", "continuous")
-_SYMBOLS = {"gamma": r"$\gamma$", "delta": r"$\delta$", "beta": r"$\beta$", "K": "$K$"}
+_SYMBOLS = {"gamma": r"$\gamma$", "delta": r"$\delta$", "beta": r"$\beta$", "K": "$K$", "label_noise": "$s$"}
+_SEVERAL = "several transitions"
+_CROSS: dict[str, Any] = {"marker": "x", "linestyle": "", "color": "black"}
+
+
+def symbol(name: str) -> str:
+    """What a plot calls a parameter."""
+    return _SYMBOLS.get(name, literal(name.replace("_", " ")))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -37,6 +45,10 @@ class PhaseDiagram(Table):
     ----------
     alpha_s, alpha_c, alpha_d, jump, continuous, onset_slope : array
         As in `Transition`, with a dimension for each axis.
+    several : bool array
+        Which cells have further transitions. `SoftCommittee.transitions` lists those of a cell.
+    caution : str
+        Why the annealed approximation is unreliable in some cells, or "".
     axes : dict
         The name and the values of each axis, in order.
     """
@@ -49,26 +61,34 @@ class PhaseDiagram(Table):
     onset_slope: Any
     axes: Mapping[str, Array]
     _title: str
+    several: Any = None
+    caution: str = ""
+    _label: str = ""
 
     def to_dict(self) -> dict[str, Any]:
         """A row for each cell, with its coordinates: the columns of a `pandas.DataFrame`."""
-        grid = dict(zip(self.axes, np.meshgrid(*self.axes.values(), indexing="ij"), strict=True))
-        return {
-            name: np.ravel(x).copy()
-            for name, x in (grid | {f: getattr(self, f) for f in TRANSITION_FIELDS}).items()
-        }
+        return {name: values.copy() for name, values in columns(self._layout()).items()}
+
+    def _layout(self) -> Layout:
+        fields = [*TRANSITION_FIELDS, *["several"] * (self.several is not None)]
+        coordinates: Layout = {name: ((name,), values) for name, values in self.axes.items()}
+        return coordinates | {name: (tuple(self.axes), getattr(self, name)) for name in fields}
 
     def __repr__(self) -> str:
         jumps, none = np.sum(~self.continuous), np.sum(self.alpha_c == math.inf)
         counts = f"{jumps} first order, {np.size(self.jump) - jumps - none} continuous"
         counts += f", {none} with no transition" if none else ""
-        return f"{self._title}: {counts}\n{table(self.to_dict())}"
+        counts += f"; {np.sum(self.several)} with further transitions" if np.any(self.several) else ""
+        shown = {name: x for name, x in self.to_dict().items() if name != "several" or x.any()}
+        caution = f"\nCaution: {self.caution}." if self.caution else ""
+        return f"{self._title}: {counts}\n{table(shown)}{caution}"
 
     def plot(self, y: str = "alpha_c", *, ax: Axes | None = None, **line_options: Any) -> Axes:
         """Draw `y` as a line over one axis or as a map over two, and return the axes.
 
         On a line, first-order transitions are filled dots and continuous ones open. On a map the
-        continuous region is hatched. K = ∞ stands one step beyond the largest finite K.
+        continuous region is hatched. A cross flags a cell with further transitions. K = ∞ stands one step
+        beyond the largest finite K.
 
         Parameters
         ----------
@@ -82,7 +102,7 @@ class PhaseDiagram(Table):
             raise ValueError(
                 f"a plot needs one or two axes, but this diagram has {len(self.axes)}; see to_dict()"
             )
-        names = [_SYMBOLS.get(name, name) for name in self.axes]
+        names = [symbol(name) for name in self.axes]
         ax = axes(ax, names[0], names[1] if len(names) == 2 else _LABELS[y])
         order = [np.unique(values, return_index=True)[1] for values in self.axes.values()]
         places = [
@@ -91,11 +111,17 @@ class PhaseDiagram(Table):
         ]
         values = np.ma.masked_invalid(getattr(self, y)[np.ix_(*order)])
         continuous = (self.continuous & (self.alpha_c < math.inf))[np.ix_(*order)]
+        several = np.broadcast_to(False if self.several is None else self.several, np.shape(self.jump))
+        several, label = several[np.ix_(*order)], self._label or literal(self._title)
         if len(places) == 1:
-            _draw_line(ax, places[0], values, continuous, {"label": self._title} | line_options)
+            _draw_line(ax, places[0], values, continuous, {"label": label} | line_options)
+            _flag(ax, places[0][several], values[several], 9)
+            legend(ax, [*_ORDERS, _SEVERAL])
         else:
-            _draw_map(ax, places, values, continuous, _LABELS[y], line_options)
-            ax.set_title(self._title)
+            keys = _draw_map(ax, places, values, continuous, _LABELS[y], line_options)
+            cells = [place[index] for place, index in zip(places, np.nonzero(several), strict=True)]
+            ax.legend(handles=keys + _flag(ax, cells[0], cells[1], min(6, 120 / max(several.shape))))
+            ax.set_title(label)
         return ax
 
 
@@ -122,13 +148,20 @@ def _draw_line(ax: Axes, x: Array, values: Any, continuous: Any, options: dict[s
             ax.plot(x[shown], values[shown], color=line.get_color(), **style)
             if label not in keyed:
                 ax.plot([], [], color="gray", label=label, **style)
-    entries = sorted(zip(*ax.get_legend_handles_labels(), strict=True), key=lambda entry: entry[1] in _ORDERS)
-    ax.legend(*zip(*entries, strict=True))
+
+
+def _flag(ax: Axes, x: Array, y: Any, size: float) -> list[Any]:
+    """Cross the points that have several transitions, and return the legend's key if it is new."""
+    if not x.size:
+        return []
+    ax.plot(x, y, markersize=size, markeredgewidth=0.7, **_CROSS)
+    return [] if _SEVERAL in ax.get_legend_handles_labels()[1] else ax.plot([], [], label=_SEVERAL, **_CROSS)
 
 
 def _draw_map(
     ax: Axes, places: list[Array], values: Any, continuous: Any, label: str, options: dict[str, Any]
-) -> None:
+) -> list[Any]:
+    """Colour the cells, and return the keys for a legend."""
     from matplotlib.patches import Patch
 
     x, y = _edges(places[0], ax.get_xscale()), _edges(places[1], ax.get_yscale())
@@ -141,11 +174,7 @@ def _draw_map(
         region = continuous.T.repeat(2, axis=0).repeat(2, axis=1).astype(float)
         ax.contourf(x, y, region, levels=[0.5, 1.5], colors=[(1, 1, 1, 0.45)], hatches=["////"])
     present = zip(_ORDERS, ("", "////"), (~continuous, continuous), strict=True)
-    ax.legend(
-        handles=[
-            Patch(fc="white", ec="black", hatch=h, label=name) for name, h, cells in present if cells.any()
-        ]
-    )
+    return [Patch(fc="white", ec="black", hatch=h, label=name) for name, h, cells in present if cells.any()]
 
 
 def _edges(centres: Array, scale: str) -> Array:

@@ -13,19 +13,22 @@ from numpy.typing import ArrayLike
 
 from statmech._activations.base import Activation, check_activation
 from statmech._activations.builtin import PARAMETERS, SOLVABLE_GAMMA, BuiltIn, ClosedForm
-from statmech._committee.machine import BETA, WIDTH, SoftCommittee, check_temperature
-from statmech._committee.phases.result import PhaseDiagram
-from statmech._committee.solver.branches import make_model
+from statmech._committee.arguments import BETA, NOISE, WIDTH
+from statmech._committee.caution import ANNEALED_LIMIT, annealed_caution, annealed_depth, warn
+from statmech._committee.machine import SoftCommittee, check_temperature
+from statmech._committee.phases.result import PhaseDiagram, symbol
+from statmech._committee.solver.choose import make_model
 from statmech._committee.solver.segments import Segments
 from statmech._committee.solver.transition import NO_TRANSITION, locate
 from statmech._core import checks
 from statmech._core.checks import Array
-from statmech._core.display import progress_bar
+from statmech._core.display import literal, progress_bar, tex
 from statmech._core.errors import ConvergenceError
 from statmech._gaussian.kernel import Kernel
 
 MAX_CELLS = 4_000_000
 _CHUNK = 256
+_SETTINGS = {"K": WIDTH, "beta": BETA, "label_noise": NOISE}
 
 
 def phase_diagram(
@@ -36,13 +39,13 @@ def phase_diagram(
     progress: bool = True,
     **parameters: ArrayLike,
 ) -> PhaseDiagram:
-    """The transition for every combination of an activation's parameters, K and β.
+    """The specialization transition for every combination of an activation's parameters, K, β and noise.
 
     Parameters
     ----------
     family : class, function or Activation
         A built-in activation's class, or any function that makes an activation from keyword
-        arguments. An activation itself serves where only K and `beta` vary.
+        arguments. An activation itself serves where only K, `beta` and `label_noise` vary.
     K : int or array_like
         Required, by position or by name.
     approximation : str, optional
@@ -50,8 +53,8 @@ def phase_diagram(
     progress : bool
         Show a bar once the work has taken two seconds.
     **parameters : float or 1-D array_like
-        `beta`, and the arguments of `family`. Each array is an axis of the result, in the order
-        given, up to 4 million cells in all.
+        `beta`, `label_noise`, and the arguments of `family`. Each array is an axis of the result, in
+        the order given, up to 4 million cells in all.
 
     Notes
     -----
@@ -75,37 +78,50 @@ def phase_diagram(
     checks.size("the number of cells", math.prod(shape), MAX_CELLS)
 
     grid = (
-        {"beta": np.zeros(())}
+        {"beta": np.zeros(()), "label_noise": np.zeros(())}
         | given
         | dict(zip(axes, np.meshgrid(*axes.values(), indexing="ij"), strict=True))
     )
     cells = {name: np.broadcast_to(values, shape).ravel() for name, values in grid.items()}
-    widths, betas = cells.pop("K"), cells.pop("beta")
-    fields = np.empty((6, widths.size))
+    widths, betas, noises = (cells.pop(name) for name in _SETTINGS)
+    fields = np.empty((8, widths.size))
     with (
         progress_bar(None, "phase diagram", show=progress, total=widths.size) as bar,
         np.errstate(all="ignore"),
     ):
         for chosen, g, kernel in _kernels(family, cells, np.arange(widths.size)):
-            for part in _alike(chosen, kernel, widths, betas):
+            for part in _alike(kernel, widths[chosen], betas[chosen], noises[chosen]):
                 index = chosen[part]
-                batch = kernel.take(part), widths[index], float(betas[index[0]]), approximation
-                fields[:, index] = (
-                    _solve(*batch)
-                    if kernel.regular and approximation != "replica"
-                    else np.transpose([_solve_one(g(i), widths[i], betas[i], approximation) for i in index])
-                )
+                setting = float(betas[index[0]]), float(noises[index[0]]), approximation
+                alone = index
+                if kernel.regular and approximation != "replica":
+                    fields[:, index], unsure = _solve(kernel.take(part), widths[index], *setting)
+                    alone = index[unsure]
+                for cell in alone:
+                    fields[:, cell] = _solve_one(g(cell), widths[cell], *setting)
                 bar.update(index.size)
 
-    alpha_s, alpha_c, alpha_d, jump, continuous, onset_slope = fields.reshape(6, *shape)
-    fixed = ", ".join(f"{name} = {float(value):g}" for name, value in given.items() if not value.ndim)
+    alpha_s, alpha_c, alpha_d, jump, continuous, onset_slope, several, _ = fields.reshape(8, *shape)
+    depth = annealed_depth(betas, fields[-1], noises) if approximation == "annealed" else np.zeros(1)
+    if caution := annealed_caution(depth):
+        caution = f"in {np.sum(depth > ANNEALED_LIMIT)} of {depth.size} cells {caution}"
+    warn(caution)
+    title, label = _names(family, {name: float(x) for name, x in given.items() if not x.ndim}, approximation)
+    marks = alpha_s, alpha_c, alpha_d, jump, continuous == 1, onset_slope
+    return PhaseDiagram(*marks, axes, title, several == 1, caution, label)
+
+
+def _names(family: Any, fixed: dict[str, float], approximation: str | None) -> tuple[str, str]:
+    """What a print and a legend call the diagram."""
     name = str(family) if isinstance(family, Activation) else getattr(family, "__name__", "activation")
-    title = ", ".join(filter(None, [name, fixed, approximation]))
-    return PhaseDiagram(alpha_s, alpha_c, alpha_d, jump, continuous == 1, onset_slope, axes, title)
+    label = family.label if isinstance(family, Activation) else literal(name.replace("<lambda>", ""))
+    words = [name, *(f"{key} = {value:g}" for key, value in fixed.items()), approximation]
+    symbols = [label, *(f"{symbol(key)} $= {tex(value, 6)}$" for key, value in fixed.items()), approximation]
+    return ", ".join(filter(None, words)), ", ".join(filter(None, symbols))
 
 
 def _checked(family: Any, parameters: dict[str, ArrayLike]) -> dict[str, Array]:
-    own = [name for name in parameters if name not in ("K", "beta")]
+    own = [name for name in parameters if name not in _SETTINGS]
     if not callable(family):
         raise TypeError(
             f"family must be an activation's class, such as GELU, or a function, got {family!r:.60}"
@@ -114,9 +130,9 @@ def _checked(family: Any, parameters: dict[str, ArrayLike]) -> dict[str, Array]:
     try:
         signature.bind(**dict.fromkeys(own))
     except TypeError:
-        known = ", ".join([*signature.parameters, "K", "beta"])
+        known = ", ".join([*signature.parameters, *_SETTINGS])
         raise TypeError(f"the parameters of this family are {known}, got {', '.join(parameters)}") from None
-    rules = {"K": WIDTH, "beta": BETA}
+    rules = dict(_SETTINGS)
     if isinstance(family, type) and issubclass(family, BuiltIn):
         rules |= PARAMETERS | {"gamma": SOLVABLE_GAMMA}
     given = {}
@@ -158,23 +174,41 @@ def _groups(*keys: Any) -> list[Any]:
     )
 
 
-def _alike(chosen: Any, kernel: Kernel, widths: Array, betas: Array) -> Iterator[Any]:
+def _alike(kernel: Kernel, K: Array, beta: Array, label_noise: Array) -> Iterator[Any]:
     """Split cells into batches that one model can solve."""
-    K = widths[chosen]
-    keys = np.broadcast_arrays(betas[chosen], K == 1, K == math.inf, kernel.slope == 0, kernel.total == 0)
+    keys = np.broadcast_arrays(beta, label_noise, K == 1, K == math.inf, kernel.slope == 0, kernel.total == 0)
     size = _CHUNK if kernel.regular else 1
     for group in _groups(*keys):
         yield from np.split(group, range(size, group.size, size))
 
 
-def _solve(kernel: Kernel, K: Array, beta: float, approximation: str | None) -> Any:
-    if K[0] == 1 or np.all(kernel.total == 0):
-        return np.array(NO_TRANSITION[:6])[:, None]
-    marks = locate(Segments(make_model(kernel, K, beta, approximation), K.size))
+def _solve(
+    kernel: Kernel, K: Array, beta: float, label_noise: float, approximation: str | None
+) -> tuple[Array, Any]:
+    """The rows of `_solve_one` for a batch, and which cells must be solved alone after all."""
+    unsure = np.zeros(K.size, dtype=bool)
+    nothing = np.array([*NO_TRANSITION[:6], False, math.nan])[:, None]
+    if np.all(kernel.total == 0):
+        return nothing, unsure
+    model = make_model(kernel, K, beta, label_noise, approximation)
+    segments = Segments(model, K.size)
+    if K[0] == 1:  # a single unit has a transition only if its curve folds, or starts from a plateau
+        return nothing, (np.bincount(segments.cell, minlength=K.size) > 1) | (kernel.slope == 0)
+    marks = locate(segments)
     if not np.isfinite(marks.alpha_c).all():
         raise ConvergenceError("no transition was found in some cell; its parameters are too extreme")
-    return marks[:6]
+    last = np.searchsorted(segments.cell, np.arange(K.size), "right") - 1
+    several = marks.t_c < segments.t[0, last]  # the equilibrium must end on the last stretch
+    eps = model.symmetric(marks.alpha_c).eps if beta else 0
+    return np.array(np.broadcast_arrays(*marks[:6], several, eps)), unsure
 
 
-def _solve_one(g: Activation, K: float, beta: float, approximation: str | None) -> list[float]:
-    return list(SoftCommittee(g, K, beta=beta, approximation=approximation).transition().to_dict().values())
+def _solve_one(
+    g: Activation, K: float, beta: float, label_noise: float, approximation: str | None
+) -> list[float]:
+    """The fields of the transition, whether there are others, and if it matters the ε_g just before it."""
+    report = SoftCommittee(g, K, beta=beta, approximation=approximation, label_noise=label_noise)._report
+    transition = report.specialization()
+    annealed = beta and approximation == "annealed" and transition.alpha_c < math.inf
+    eps = report.curve(np.array(transition.alpha_c * (1 - 1e-9))).eps_g if annealed else math.nan
+    return [*transition.to_dict().values(), eps]

@@ -1,38 +1,23 @@
-"""One machine's transition and its four branches, put together from curves and searches."""
+"""One machine's transitions and its four branches, where one curve holds every specialized state."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from statmech._committee.equations.ansatz import State, no_state
-from statmech._committee.equations.finite_width import FiniteWidth
 from statmech._committee.equations.model import NEGLIGIBLE, Model
-from statmech._committee.equations.one_overlap import SingleUnit, Wide
-from statmech._committee.equations.replica import Replica
-from statmech._committee.solver.search import REACH, Irregular, Search, lowest_at
+from statmech._committee.equations.one_overlap import Wide
+from statmech._committee.solver.envelope import Change, Envelope, Stretch, lowest, threshold, walk
+from statmech._committee.solver.search import REACH, Search, lowest_at
 from statmech._committee.solver.segments import Segments
 from statmech._committee.solver.transition import NO_TRANSITION, Landmarks, locate
 from statmech._core.checks import Array
 from statmech._core.errors import ConvergenceError
-from statmech._gaussian.kernel import Kernel
 
 BRANCHES = ("equilibrium", "unspecialized", "specialized", "antispecialized")
-
-
-def make_model(kernel: Kernel, K: Any, beta: Any, approximation: str | None) -> Model:
-    """The formulas that suit a machine. The cells of a batch must all need the same."""
-    if approximation == "replica" and beta:
-        return Replica(kernel, K, beta)
-    if np.all(K == math.inf):
-        return Wide(kernel, K, beta)
-    kind = Wide if np.all(kernel.slope == 0) else SingleUnit if np.all(K == 1) else FiniteWidth
-    plain = kind(kernel, K, beta)
-    return plain if kernel.regular or K == 1 else Irregular(kernel, K, beta, plain=plain)
 
 
 class Branches:
@@ -47,6 +32,10 @@ class Branches:
         return Segments(self.model)
 
     @cached_property
+    def _stretches(self) -> list[Stretch]:
+        return self._segments.stretches()
+
+    @cached_property
     def _search(self) -> Search:
         # The anti-specialized state branches off at the foot of the curve, and may not last long.
         foot = self._segments.foot.take(0)
@@ -54,48 +43,65 @@ class Branches:
 
     @cached_property
     def transition(self) -> Landmarks:
+        """The specialization transition."""
         if not self._can_break:
             return NO_TRANSITION
-        marks = Landmarks(*(field.item() for field in locate(self._segments)))
-        if not self.model.plateau_ends_at_foot:
-            marks = self._revised(marks)
+        marks = self._locate()
         if not math.isfinite(marks.alpha_c):
             raise ConvergenceError(
                 "no transition was found; the activation or its parameters are too extreme"
             )
         return marks
 
+    def _locate(self) -> Landmarks:
+        return Landmarks(*(field.item() for field in locate(self._segments)))
+
+    def _plateau_end(self, foot: float) -> float:
+        """α_d, where it need not be at the foot of the curve."""
+        model = self.model
+        return threshold(
+            lambda alpha: model.unspecialized(alpha).unstable != 0, self._grid, model.plateau_end(foot)
+        )
+
+    @cached_property
+    def _grid(self) -> Array:
+        """α from before anything is learned to the largest that a curve takes."""
+        low, high = 1e-3 / self.kernel.variance, 1e12 / self.kernel.total
+        return np.asarray(np.geomspace(low, high, 300) * self.model.dilation(0))
+
+    def rough_states(self) -> tuple[State, State, State]:
+        """The states on the curve at its foot, at α_s and at α_c, from which more digits can be found."""
+        states = self.model.curve(np.array([0, self.transition.t_s, self.transition.t_c]))
+        return states.take(0), states.take(1), states.take(2)
+
+    @cached_property
+    def envelope(self) -> Envelope:
+        """The equilibrium, with all its transitions."""
+        if self.model.curve_is_unspecialized:
+            return walk(self._stretches[0], self._stretches)
+        if not self.kernel.total:
+            return Envelope(Stretch.plateau(self.model.symmetric, 0, math.inf), ())
+        marks = self.transition if self._can_break else self._locate()
+        plateau = Stretch.plateau(self.model.symmetric, 0, marks.alpha_d)
+        due = [part for part in self._stretches if part.start.alpha <= marks.alpha_c <= part.stop.alpha]
+        if not due:
+            return Envelope(plateau, (), marks.alpha_c)
+        new = min(due, key=lambda part: max(part.start.Delta - marks.jump, marks.jump - part.stop.Delta))
+        return walk(plateau, self._stretches, [Change(marks.alpha_c, plateau, new, marks.continuous)])
+
+    def check_reach(self, alpha: float) -> None:
+        """Raise if the equilibrium is not known up to this α."""
+        if alpha > self.envelope.end:
+            raise ConvergenceError(
+                f"the equilibrium cannot be followed past alpha = {self.envelope.end:g}; "
+                "the activation or its parameters are too extreme"
+            )
+
     @cached_property
     def jump_fades(self) -> bool:
         """Whether this machine, of finite K, has a continuous transition in the limit K → ∞."""
-        return bool(Branches(Wide(self.kernel, math.inf, self.model.beta)).transition.continuous)
-
-    def _revised(self, marks: Landmarks) -> Landmarks:
-        """Hold the transition along the curve against the states that lie off it."""
-        model = self.model
-        grid = np.geomspace(1e-3 / self.kernel.variance, 1e12 / self.kernel.total, 300)
-        alpha_d = model.plateau_end(marks.alpha_d)
-        alpha_d = _threshold(lambda alpha: model.unspecialized(alpha).unstable != 0, grid, alpha_d)
-        marks = marks._replace(alpha_d=alpha_d)
-        if not self.model.has_minima_off_curve:
-            self._specialized(np.array([marks.alpha_s, marks.alpha_c]))  # raises if q is no maximum
-            return marks
-
-        def exists(alpha: Array) -> Any:
-            return (alpha >= marks.alpha_s) | np.isfinite(self._search.lowest(alpha, 1).alpha)
-
-        def leads(alpha: Array) -> Any:
-            result = alpha >= marks.alpha_c
-            early = alpha[~result]
-            rival = model.symmetric(early).free_energy
-            result[~result] = self._specialized(early).free_energy < rival * (1 - 1e-11)
-            return result
-
-        alpha_s = _threshold(exists, grid, marks.alpha_s)
-        alpha_c = _threshold(leads, grid, marks.alpha_c)
-        if alpha_c != marks.alpha_c:
-            marks = marks._replace(jump=self._specialized(np.array([alpha_c])).Delta.item(), continuous=False)
-        return marks._replace(alpha_s=alpha_s, alpha_c=alpha_c)
+        wide = Wide(self.kernel, math.inf, self.model.beta, self.model.s2)
+        return bool(Branches(wide).transition.continuous)
 
     def solve(self, branch: str, alpha: Array) -> State:
         """The states of a branch, with an array in every field."""
@@ -110,22 +116,17 @@ class Branches:
             raise ConvergenceError("no equilibrium was found; alpha or the activation is too extreme")
         return State(*state.rows())
 
+    def _equilibrium(self, alpha: Array) -> State:
+        self.check_reach(alpha.max())
+        return self.envelope.states(alpha)._replace(unstable=0.0)
+
     def _unspecialized(self, alpha: Array) -> State:
         if self.model.curve_is_unspecialized:
-            return self._segments.solve(0, alpha)
+            return self._stretches[0].states(alpha)
         return self.model.unspecialized(alpha)
 
     def _specialized(self, alpha: Array) -> State:
-        if not self._can_break:
-            return no_state(alpha)
-        state = self._segments.lowest(alpha)
-        if not self.kernel.regular:
-            self._check_curve(self._segments, alpha, state)
-        if self.model.has_minima_off_curve:  # the curve has more digits, so a rival must be a different state
-            rival = self._search.lowest(alpha, 1)
-            same = np.hypot(rival.Delta - state.Delta, rival.S - state.S) < 1e-5
-            state = state.where(same, state.or_lower(rival))
-        return state
+        return lowest(self._stretches, alpha) if self._can_break else no_state(alpha)
 
     def _antispecialized(self, alpha: Array) -> State:
         if not self._can_break:
@@ -138,15 +139,7 @@ class Branches:
             raise ValueError(
                 f"alpha must be at most {limit:.3g} on the antispecialized branch, got {alpha.max()}"
             )
-        if self.K < math.inf:
-            return self._search.lowest(alpha, -1)
-        state = self._mirror_segments.lowest(alpha)
-        self._check_curve(self._mirror_segments, alpha, state)
-        return state
-
-    def _check_curve(self, segments: Segments, alpha: Array, state: State) -> None:
-        if segments.cell.size:
-            self.model.check_curve(alpha, state, segments.ends[0].alpha.min())
+        return self._search.lowest(alpha, -1) if self.K < math.inf else self._mirrored(alpha)
 
     @property
     def _mirrors(self) -> bool:
@@ -154,26 +147,12 @@ class Branches:
         return bool(self.K == 2 or (self.kernel.even and (self.K == math.inf or self.kernel.slope == 0)))
 
     @cached_property
-    def _mirror_segments(self) -> Segments:
-        return Segments(self.model.mirrored())
+    def _mirror_stretches(self) -> list[Stretch]:
+        return Segments(self.model.mirrored()).stretches()
 
-    def _equilibrium(self, alpha: Array) -> State:
-        if self.K == 1:
-            state = self._segments.lowest(alpha)
-            return state if self.kernel.slope else state.or_lower(self.model.symmetric(alpha))
-        marks = self.transition
-        # α_c decides: across a weak jump the free energies differ by less than their rounding.
-        past = alpha > marks.alpha_c if marks.continuous else alpha >= marks.alpha_c
-        if self.model.has_minima_off_curve:
-            symmetric, specialized = self.model.symmetric(alpha), self._specialized(alpha)
-            state = specialized.or_lower(symmetric).where(past, symmetric.or_lower(specialized))
-        else:
-            rows = np.empty((len(State._fields), alpha.size))
-            for part, solve in ((past, self._specialized), (~past, self.model.symmetric)):
-                if part.any():
-                    rows[:, part] = solve(alpha[part]).rows()
-            state = State(*rows)
-        return state._replace(unstable=0.0)
+    def _mirrored(self, alpha: Array) -> State:
+        """The lowest state with Δ < 0, at K = ∞."""
+        return lowest(self._mirror_stretches, alpha)
 
     def alpha_at(self, Delta: Array) -> Array:
         """The α of the lowest stationary state with each Δ on a curve with μ = m."""
@@ -183,14 +162,7 @@ class Branches:
         Delta = np.abs(Delta) if self._mirrors else Delta
         on_curve = (Delta >= 0) & (Delta < 1)
         if on_curve.any():
-            state = self.model.curve(np.arctanh(Delta[on_curve]))
-            if self.model.has_minima_off_curve:
-                rival = lowest_at(self.model, Delta[on_curve])
-                state = state.where(
-                    (np.abs(rival.S - state.S) < 1e-6) | (rival.unstable_at_fixed_Delta != 0),
-                    state.or_lower(rival),
-                )
-            alpha[on_curve] = state.alpha
+            alpha[on_curve] = self._stationary_at(Delta[on_curve]).alpha
         off_curve = ~on_curve & (Delta != 1)
         if off_curve.any() and self.K == math.inf:
             found = self.model.mirrored().curve(np.arctanh(-Delta[off_curve])).alpha
@@ -200,20 +172,6 @@ class Branches:
         alpha[Delta == 1] = math.inf
         return alpha
 
-
-def _threshold(holds: Callable[[Array], Any], grid: Array, expected: float) -> float:
-    """The least α at which `holds` turns true. If that is `expected`, it comes back with all its digits."""
-    below, above = expected * (1 - 1e-7), expected * (1 + 1e-7)
-    beyond = expected > grid[-1]
-    grid = np.union1d(grid[(grid < below) | (grid > above)], [] if beyond else [below, above])
-    result = holds(grid)
-    if not result.any():
-        return expected if beyond else math.inf
-    low, high = grid[max(result.argmax() - 1, 0)], grid[result.argmax()]
-    if low == below:
-        return expected
-    while high > low * (1 + 1e-13):
-        grid = np.linspace(low, high, 33)
-        index = np.append(holds(grid[1:-1]), True).argmax()
-        low, high = grid[index], grid[index + 1]
-    return float(high)
+    def _stationary_at(self, Delta: Array) -> State:
+        """The lowest stationary state with each Δ in [0, 1)."""
+        return self.model.curve(np.arctanh(Delta))

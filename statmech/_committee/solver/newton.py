@@ -11,7 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from statmech._committee.equations.ansatz import State, chord, entropy, error
-from statmech._committee.equations.model import Model, annealed_energy
+from statmech._committee.equations.model import Model
 from statmech._core.checks import Array
 
 Kind = Literal["curve", "symmetric", "given Delta"]
@@ -39,7 +39,7 @@ class _Equations:
             deps = (K - 1) * (dk_C * dC / 2 - Delta * m / K * _dDelta) - (
                 kernel.slope + dn_S + Delta * m / K
             ) * _du  # (7)
-            tau, dtau = tau * (1 + 2 * model.beta * self.eps()), tau * 2 * model.beta * deps  # (5)
+            tau, dtau = tau * model.dilation(self.eps()), tau * 2 * model.beta * deps  # (5)
         self.tau, self.dtau = tau, dtau
         mu = tau / b if kind == "symmetric" else m
 
@@ -137,8 +137,8 @@ def settle(model: Model, kind: Kind, x: Array, alpha: Array) -> tuple[Array, Sta
     equations = _Equations(model, kind, x, alpha)
     (Delta, u, a), b, eps = x, equations.b, equations.eps()
     if kind == "given Delta":
-        alpha = (1 + 2 * model.beta * eps) / equations.tau
-    energy, s = annealed_energy(model.xp, model.beta, eps), entropy(model.xp, K, Delta, u, equations.C, a, b)
+        alpha = model.dilation(eps) / equations.tau
+    energy, s = model.energy(eps), entropy(model.xp, K, Delta, u, equations.C, a, b)
     unstable, at_fixed_Delta = equations.unstable()
     state = State(
         alpha,

@@ -14,13 +14,15 @@ from typing import Any
 
 import numpy as np
 
-from statmech._committee.equations.ansatz import State, no_state
+from statmech._committee.equations.ansatz import State
 from statmech._committee.equations.model import Model
 from statmech._committee.solver.newton import Kind, settle
+from statmech._committee.solver.path import Path
 from statmech._core.checks import Array
 
 REACH = 1e8
 """Past this α n(1), rounding R spoils the ε_g of a searched state."""
+_UNTRAINED = np.c_[0.0, 0, 1].T
 
 
 class Search:
@@ -31,9 +33,8 @@ class Search:
         self.model, self.kind = model, kind
         self._extra = np.empty((3, 0)) if extra is None else extra
         scaled = np.concatenate([np.geomspace(0.01, 1e3, 53), np.geomspace(2e3, REACH, 12)])
-        self._ladder = (
-            scaled / model.kernel.total * (1 + 2 * model.beta * model.kernel.total) ** np.linspace(0, 1, 65)
-        )
+        total = model.kernel.total
+        self._ladder = scaled / total * np.geomspace(model.dilation(0), model.dilation(total), 65)
 
     @cached_property
     def _minima(self) -> tuple[Any, Array]:
@@ -109,9 +110,6 @@ class Irregular(Model):
 
     plain: Model
 
-    has_minima_off_curve = True
-    plateau_ends_at_foot = False
-
     def take(self, cells: Any) -> Irregular:
         return self
 
@@ -128,23 +126,19 @@ class Irregular(Model):
     def unspecialized(self, alpha: Array) -> State:
         if not self.kernel.slope:
             return State(*self.plain.symmetric(alpha).rows())
-        known, x = self._path
-        starts = np.array([np.interp(np.log(alpha), np.log(known), row) for row in x])
-        starts = np.where(alpha < known[0], np.c_[0, 0, 1].T, starts)
-        _, state = settle(self, "symmetric", starts, alpha)
-        return state.where(alpha <= known[-1], no_state(alpha))
+        state = self.path.states(alpha)
+        early = alpha < self.path.alpha[0]
+        if early.any():
+            _, start = settle(self, "symmetric", np.tile(_UNTRAINED, early.sum()), alpha[early])
+            state = start.spread(early, alpha.size).where(early, state)
+        return state
 
     @cached_property
-    def _path(self) -> tuple[Array, Array]:
-        """α and x along the unspecialized state, in steps small enough to tell where it ends."""
-        alpha = np.array([1e-3 / (self.K * self.kernel.variance)])
-        x, _ = settle(self, "symmetric", np.c_[0.0, 0, 1].T, alpha)
-        stride = 0.25
-        while stride > 1e-14 and alpha[-1] * self.kernel.total < 1e13 * (1 + self.beta * self.kernel.total):
-            ahead = alpha[-1] * np.exp(stride * np.arange(1, 17))
-            trial, state = settle(self, "symmetric", np.tile(x[:, -1:], 16), ahead)
-            leap = np.abs(np.diff(np.hstack([x[:, -1:], trial]))).max(axis=0)
-            count = np.append((state.unstable_at_fixed_Delta == 0) & (leap < 0.04), False).argmin()
-            alpha, x = np.append(alpha, ahead[:count]), np.hstack([x, trial[:, :count]])
-            stride = min(4 * stride, 0.5) if count == 16 else stride / (2 if count > 3 else 8)
-        return alpha, x
+    def path(self) -> Path:
+        """The unspecialized state, up to where it ends."""
+        alpha = np.array([1e-3 * self.dilation(0) / (self.K * self.kernel.variance)])
+        x, _ = settle(self, "symmetric", _UNTRAINED, alpha)
+        limit = 1e13 * self.dilation(self.kernel.total / 2) / self.kernel.total
+        return Path(self, "symmetric", alpha, x).extended(
+            limit, lambda state: _is_minimum("symmetric", state)
+        )

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from statmech._committee.equations.ansatz import State, no_state
 from statmech._committee.equations.model import Model
+from statmech._committee.solver.envelope import Stretch
 from statmech._core.checks import Array
 from statmech._numerics.arithmetic import Number
 
@@ -66,6 +68,7 @@ class Segments:
         rising = np.zeros((cells, size + 2), dtype=bool)
         rising[:, 1:-1] = table.slope > 0
         rising[:, 1] |= (table.slope[:, 0] == 0) & rising[:, 2]
+        rising[:, -2] |= (table.slope[:, -1] == 0) & rising[:, -3]
         cell, after = np.nonzero(rising[:, 1:] != rising[:, :-1])  # starts and stops alternate
         node = np.minimum(after, size - 1)
         t, rows = nodes[node], np.array([field[cell, node] for field in table])
@@ -74,6 +77,10 @@ class Segments:
             turns = inside if inside.size > 1 else inside[0]  # NumPy is much faster on scalars
             t[turns], state = self._refine(cell[turns], after[turns], 1 - 2 * (turns % 2))
             rows[:, turns] = state.rows()
+        if hidden := self._hidden_turns():
+            cell, t, rows = np.append(cell, hidden[0]), np.append(t, hidden[1]), np.hstack([rows, hidden[2]])
+            order = np.lexsort((t, cell))
+            cell, t, rows = cell[order], t[order], rows[:, order]
         self.cell, self.t = cell[::2], t.reshape(-1, 2).T
         self.ends = State(*rows[:, ::2]), State(*rows[:, 1::2])
 
@@ -84,23 +91,49 @@ class Segments:
         guess = low + np.where((fraction > 0) & (fraction < 1), fraction, 0.5) * (high - low)
         return turn(self.model.take(cell), sign, guess, low, high, self.guess(cell, guess))
 
+    def _hidden_turns(self) -> tuple[Any, Array, Array] | None:
+        """The cells, t and rows of the turns of loops so small that they fit between two nodes."""
+        slope, nodes = self._table.slope, self._nodes
+        left, middle, right = slope[:, :-2], slope[:, 1:-1], slope[:, 2:]
+        dips = (middle > 0) & (middle <= left) & (middle < right) & (3 * middle < left + right)
+        if not dips.any():
+            return None
+        cell, node = np.nonzero(dips)
+        low, high, row = nodes[node], nodes[node + 2], np.arange(cell.size)
+        owner = np.repeat(cell, 17)
+        for _ in range(5):  # close in on the least slope
+            t = np.linspace(low, high, 17, axis=1)
+            slope = (
+                self.model.take(owner).curve(t.ravel(), self.guess(owner, t.ravel())).slope.reshape(t.shape)
+            )
+            least = np.clip(slope.argmin(axis=1), 1, 15)
+            low, high = t[row, least - 1], t[row, least + 1]
+        loops = slope[row, least] < -1e-12
+        if not loops.any():
+            return None
+        cell, node, deepest = np.tile(cell[loops], 2), node[loops], t[row, least][loops]
+        low, high = np.append(nodes[node], deepest), np.append(deepest, nodes[node + 2])
+        sign, middles = np.repeat([-1, 1], node.size), (low + high) / 2
+        t, state = turn(self.model.take(cell), sign, middles, low, high, self.guess(cell, middles))
+        return cell, t, state.rows()
+
     def guess(self, cell: Any, t: Number) -> Number:
         """The `root` of the states at t, interpolated from the table."""
         node = np.minimum(np.searchsorted(self._nodes, t, "right"), self._nodes.size - 1)
         fraction = (self._nodes[node] - t) / (self._nodes[node] - self._nodes[node - 1])
         return fraction * self._table.root[cell, node - 1] + (1 - fraction) * self._table.root[cell, node]
 
-    def lowest(self, alpha: Array) -> State:
-        """Of a single machine's stable states at each α, the one with the lowest free energy."""
-        best = None
-        for index in range(self.cell.size):
-            state = self.solve(index, alpha)
-            best = state if best is None else state.or_lower(best)
-        return no_state(alpha) if best is None else best
+    def stretches(self) -> list[Stretch]:
+        """Those of a single machine."""
+        ends = [(self.ends[0].take(index), self.ends[1].take(index)) for index in range(self.cell.size)]
+        return [Stretch(*pair, partial(self._solve, index, *pair)) for index, pair in enumerate(ends)]
 
-    def solve(self, index: int, alpha: Array) -> State:
-        """The states on one stretch of a single machine."""
-        start, stop = (end.take(index) for end in self.ends)
+    def tabulated(self, index: int) -> State:
+        """The states at the nodes inside one stretch of a single machine."""
+        low, high = self.t[:, index]
+        return State(*(field[0, (self._nodes > low) & (self._nodes < high)] for field in self._table))
+
+    def _solve(self, index: int, start: State, stop: State, alpha: Array) -> State:
         inside = np.flatnonzero((alpha >= start.alpha) & (alpha <= stop.alpha))
         if not inside.size:
             return no_state(alpha)
@@ -123,7 +156,9 @@ class Segments:
             correction, ratio = state.root - tabulated, target / state.alpha
             return 1 - ratio, ratio * state.slope, state
 
-        _, state = self.model.xp.root(excess, guess, low, high, last_step=3e-8, noise=5e-16, floor=1e-6)
+        _, state = self.model.xp.root(
+            excess, guess, low, high, last_step=self.model.last_step, noise=5e-16, floor=1e-6
+        )
         # A curve that leaps between roots in S can pass an α without taking it.
         near = np.abs(1 - target / state.alpha) < 1e-9 * (1 + np.abs(state.slope))
         return State._replace(state, alpha=target).take(near).spread(inside[near], alpha.size)

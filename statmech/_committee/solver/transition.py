@@ -10,8 +10,10 @@ from numpy.polynomial import chebyshev
 
 from statmech._committee.equations.ansatz import State, least_of_each
 from statmech._committee.equations.model import Model
+from statmech._committee.equations.replica import Replica
 from statmech._committee.solver.segments import Segments, turn
 from statmech._core.checks import Array, Indices
+from statmech._core.errors import ConvergenceError
 from statmech._numerics.arithmetic import Number
 from statmech._numerics.quadrature import chebyshev_rule
 from statmech._numerics.roots import bracketed_newton
@@ -44,7 +46,7 @@ def locate(segments: Segments) -> Landmarks:
 
     # Near Δ = 0 the curve is born of the symmetric state, unless another with Δ = 0 is lower there.
     attached = low < _WEAK
-    if not model.kernel.regular and attached.any():
+    if (not model.kernel.regular or isinstance(model, Replica)) and attached.any():
         attached &= np.isfinite(foot.alpha[0]) and abs(_lead(foot, model.symmetric(foot.alpha))[0]) < 1e-11
     t = np.where(attached, 4 / 3 * low, np.nan)  # the limit of a weak jump
     if (weak := np.flatnonzero(attached & (low >= _FAINT))).size:
@@ -89,7 +91,7 @@ def crossing(
         value = _lead(state, rival)
         return value, slope, value
 
-    t, final = model.xp.root(lead, t, low, high, last_step=1e-8, noise=3e-16)
+    t, final = model.xp.root(lead, t, low, high, last_step=1e-8, noise=3e-16, floor=1e-6)
     return t, final
 
 
@@ -115,27 +117,28 @@ def _equal_areas(segments: Segments, cell: Indices, t_s: Array) -> Array:
     return np.asarray(t_s * (1 + x))
 
 
-def polish(rough: Landmarks, floats: Model, model: Model) -> Landmarks:
-    """A single machine's transition in the arithmetic of `model`, from that in `floats`."""
+def polish(rough: Landmarks, states: tuple[State, State, State], floats: Model, model: Model) -> Landmarks:
+    """A single machine's transition in the arithmetic of `model`, from that in `floats`.
+
+    `states` are the rough ones on the curve: at its foot, at α_s and at α_c.
+    """
     number = model.xp.number
-
-    def rough_state(t: float) -> State:
-        return floats.curve(np.array([t])).take(0)
-
+    foot, first, jumped = (State(*map(number, state)) for state in states)
     foot_alpha, alpha_d, onset_slope = None, number(rough.alpha_d), number(rough.onset_slope)
     if math.isfinite(rough.onset_slope):
-        foot = model.curve(number(0), number(rough_state(0).root))
+        foot = model.curve(number(0), foot.root)
         foot_alpha, onset_slope = foot.alpha, foot.alpha * foot.slope
         alpha_d = (
             foot.alpha if abs(alpha_d / foot.alpha - 1) < 1e-12 else model.plateau_end(foot.alpha, alpha_d)
         )
     alpha_s, alpha_c, jump = foot_alpha, foot_alpha, number(0)
     if rough.t_s:
-        alpha_s = turn(model, 1, number(rough.t_s), None, None, number(rough_state(rough.t_s).root))[1].alpha
+        alpha_s = turn(model, 1, number(rough.t_s), None, None, first.root)[1].alpha
     if rough.t_c:
-        state = rough_state(rough.t_c)
-        root, rival = number(state.root), floats.symmetric(np.array([state.alpha])).take(0)
-        t, _ = crossing(model, number(rough.t_c), None, None, root, State(*map(number, rival)))
-        state = model.curve(t, root)
+        rival = floats.symmetric(np.array([rough.alpha_c])).take(0)
+        t, _ = crossing(model, number(rough.t_c), None, None, jumped.root, State(*map(number, rival)))
+        state = model.curve(t, jumped.root)
         alpha_c, jump = state.alpha, state.Delta
+    if not (abs(alpha_s / rough.alpha_s - 1) < 1e-7 and abs(alpha_c / rough.alpha_c - 1) < 1e-7):
+        raise ConvergenceError("the arbitrary-precision solver lost this transition; leave out dps")
     return Landmarks(alpha_s, alpha_c, alpha_d, jump, rough.continuous, onset_slope)

@@ -1,0 +1,36 @@
+"""Which equations and which solver suit a machine."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from statmech._committee.equations.finite_width import FiniteWidth
+from statmech._committee.equations.model import Model
+from statmech._committee.equations.one_overlap import SingleUnit, Wide
+from statmech._committee.equations.replica import Replica
+from statmech._committee.solver.branches import Branches
+from statmech._committee.solver.replica_branches import ColdBranches, ReplicaBranches
+from statmech._committee.solver.search import Irregular
+from statmech._committee.solver.searched_branches import SearchedBranches
+from statmech._gaussian.kernel import Kernel
+
+
+def make_model(kernel: Kernel, K: Any, beta: Any, label_noise: Any, approximation: str | None) -> Model:
+    """The formulas that suit a machine. The cells of a batch must all need the same."""
+    setting = kernel, K, beta, label_noise * label_noise
+    if approximation == "replica" and beta:
+        return Replica(*setting)
+    if np.all(K == math.inf):
+        return Wide(*setting)
+    kind = Wide if np.all(kernel.slope == 0) else SingleUnit if np.all(K == 1) else FiniteWidth
+    return kind(*setting) if kernel.regular or K == 1 else Irregular(*setting, plain=kind(*setting))
+
+
+def make_branches(model: Model) -> Branches:
+    """The solver for one machine."""
+    if isinstance(model, Replica):
+        return ColdBranches(model) if model.is_cold and model.kernel.total else ReplicaBranches(model)
+    return SearchedBranches(model) if isinstance(model, Irregular) else Branches(model)
