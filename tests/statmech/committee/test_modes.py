@@ -39,6 +39,7 @@ def dense_count(machine, alpha, branch):
     ],
     ids=str,
 )
+@pytest.mark.filterwarnings("ignore::statmech.ApproximationWarning")
 def test_against_a_dense_hessian(g, temperature, K):
     machine = sm.SoftCommittee(g, K, **temperature)
     scale = sm.SoftCommittee(g, max(K, 2), **temperature).transition().alpha_d

@@ -54,6 +54,7 @@ def test_numerical_families():
 
 
 @pytest.mark.parametrize(("K", "approximation"), [(4, "annealed"), (math.inf, "replica")])
+@pytest.mark.filterwarnings("ignore::statmech.ApproximationWarning")
 def test_temperature_as_an_axis(K, approximation):
     diagram = sm.phase_diagram(sm.ErfGELU, K=K, beta=[0, 1, 100], delta=[0, 0.9], approximation=approximation)
     assert_cells_match(
@@ -93,7 +94,11 @@ def test_a_map_hatches_the_continuous_cells():
     ("call", "error", "words"),
     [
         (lambda: sm.phase_diagram(sm.GELU, gamma=[1]), TypeError, "needs K"),
-        (lambda: sm.phase_diagram(sm.GELU, K=5, delta=[0]), TypeError, "are gamma, K, beta, got K, delta"),
+        (
+            lambda: sm.phase_diagram(sm.GELU, K=5, delta=[0]),
+            TypeError,
+            "are gamma, K, beta, label_noise, got K, delta",
+        ),
         (lambda: sm.phase_diagram("gelu", K=5), TypeError, "family must be"),
         (lambda: sm.phase_diagram(sm.GELU, K=[2, 2.5]), ValueError, "K must be an integer"),
         (lambda: sm.phase_diagram(sm.GELU, K=5, gamma=[1, -1]), ValueError, "gamma must be in .* index 1"),

@@ -93,6 +93,6 @@ def test_results_overlay():
     ax = sm.SoftCommittee(sm.GELU(), 2).learning_curve(np.arange(20)).plot(label="two", c="red", ls="-.")
     assert len(drawn(ax, "-.")) == 1
     assert ERF5.transition().plot("eps_g", ax=ax) is ax
-    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["two", str(ERF5)]
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["two", "erf, $K = 5$", "metastable"]
     with pytest.raises(ValueError, match="y must be one of 'eps_g'"):
         ERF5.learning_curve([1, 2]).plot("q")

@@ -10,6 +10,7 @@ import statmech as sm
 from tests.statmech.committee.test_learning_curve import assert_exact
 from tests.statmech.oracle import REFERENCE, Exact, brute_force, machine_of, mp
 
+pytestmark = pytest.mark.filterwarnings("ignore::statmech.ApproximationWarning")  # test_caution.py tests it
 SETTINGS = [(1, "annealed"), (2, "annealed"), (5, "annealed"), (math.inf, "annealed"), (math.inf, "replica")]
 
 
