@@ -217,10 +217,10 @@ def _check_network(
     if model is not None:
         if activation is not None:
             raise TypeError("activation must be left out with model, which brings its own")
-        check_maker("model", model, "its class, or lambda: copy.deepcopy(module)")
+        check_maker("model", model)
         return ()
     if activation is not None:
-        check_maker("activation", activation, "torch.nn.GELU without parentheses")
+        check_maker("activation", activation)
     return check_integers("hidden", hidden, 1, "[8] * 20")
 
 

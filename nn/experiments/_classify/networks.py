@@ -26,13 +26,17 @@ MAX_NUMBERS = 2 * 10**9
 # With `hidden`, a seed must keep giving the weights that NumPy draws for these.
 _DRAWN_BY_NUMPY = ("fixed_point", "isometric", "xavier", "orthogonal")
 _INPUTS_TO_INITIALIZE = 256
+_MAKERS = {
+    "model": "its class, or lambda: copy.deepcopy(module)",
+    "activation": "torch.nn.GELU without parentheses",
+}
 
 
-def check_maker(name: str, make: object, example: str) -> None:
+def check_maker(name: str, make: object) -> None:
     """Refuse what cannot make modules. A module is callable too, but it would only be run."""
     if isinstance(make, nn.Module) or not callable(make):
         raise TypeError(
-            f"{name} must make a new module when called, such as {example}, got a {type(make).__name__}"
+            f"{name} must make a new module when called, such as {_MAKERS[name]}, got a {type(make).__name__}"
         )
 
 
@@ -42,7 +46,7 @@ def made(name: str, make: Maker) -> nn.Module:
         module = make()
     except Exception as error:
         raise ValueError(
-            f"{name} must make a module when called without arguments, "
+            f"{name} must make a module when called without arguments, such as {_MAKERS[name]}, "
             f"but it raised {type(error).__name__}: {error}"
         ) from error
     if not isinstance(module, nn.Module):

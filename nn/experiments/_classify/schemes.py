@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from fixedpoint._schemes.registry import SCHEMES
-from nn._init.initialize import initialize
+from nn._init.initialize import initialize_quietly
 from nn.experiments._classify.blueprint import blueprint, tensors
 from statmech._core import checks
 
@@ -55,7 +55,7 @@ def apply(name: str, scheme: Scheme, model: nn.Module, noise: float, inputs: Ten
     skipped = {}
     try:
         if isinstance(scheme, str):
-            skipped = initialize(model, scheme, noise=noise, inputs=inputs).skipped
+            skipped = initialize_quietly(model, scheme, inputs, noise=noise).skipped
         else:
             with torch.no_grad():
                 scheme(model)

@@ -56,11 +56,11 @@ def not_in_place(model):
             "activation must make a.*without parentheses",
         ),
         ({"model": None, "hidden": [4], "activation": "gelu"}, "activation must make a"),
-        ({"model": None, "hidden": [4], "activation": torch.tanh}, "activation must make a.*TypeError"),
+        ({"model": None, "hidden": [4], "activation": torch.tanh}, "such as torch.nn.GELU.*TypeError"),
         ({"model": SHARED}, "model must make a new module.*deepcopy"),
         ({"model": lambda: SHARED}, "model must make new layers at each call"),
         ({"model": lambda: nn.Sequential(nn.Linear(4, 4), SHARED)}, "model must make new layers"),
-        ({"model": nn.Linear}, "without arguments, but it raised TypeError"),
+        ({"model": nn.Linear}, "without arguments, such as its class.*but it raised TypeError"),
         ({"model": lambda: None}, "model must make a torch.nn.Module"),
         ({"model": lambda: nn.Linear(5, 3)}, r"model must run on a batch of x, of shape \(51, 4\)"),
         ({"model": lambda: nn.Linear(4, 2)}, r"shape \(51, 3\) for a batch of 51, got \(51, 2\)"),
@@ -112,6 +112,16 @@ def test_how_schemes_are_named():
     assert list(result.loss) == ["as_built", "fill", "initialize", "<lambda>"]
     renamed = ex.compare(X, Y, model=linear, **SMALL | {"schemes": {"xavier": fill, "plain": "as_built"}})
     assert_array_equal([*renamed.loss.values()], [result.loss["fill"], result.loss["as_built"]])
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_scheme_that_does_not_suit_the_model_is_tried_without_a_warning():
+    def make():
+        return nn.Sequential(*(part for _ in range(20) for part in (nn.Linear(4, 4), nn.GELU())), linear())
+
+    with pytest.warns(UserWarning, match="does not suit"):
+        snn.initialize(make(), "kaiming")
+    assert np.isfinite(ex.compare(X, Y, model=make, **SMALL | {"schemes": "kaiming"}).loss["kaiming"]).all()
 
 
 def test_a_scheme_that_skips_a_parameter_says_so():

@@ -11,6 +11,7 @@ from torch import nn
 from torch.nn import functional as F
 
 import fixedpoint as fp
+import nn as snn
 from nn import experiments as ex
 from nn.experiments._classify import randomness, training
 from nn.experiments._classify.training import Training
@@ -312,3 +313,19 @@ def test_a_copied_or_lazy_model():
         X, LABELS, model=lambda: nn.Sequential(nn.LazyLinear(4), nn.Tanh(), nn.LazyLinear(3)), **options
     )
     assert_allclose(lazy.loss["wide"], copied.loss["wide"], rtol=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore:the scheme .* does not suit")
+@pytest.mark.parametrize("scheme", ["auto", "mirrored", "kaiming"])
+@pytest.mark.parametrize(
+    "network", [{"hidden": [4], "activation": nn.GELU}, {"model": lambda: chain(nn.GELU())}]
+)
+def test_a_scheme_by_name_is_initialize_on_the_training_part(scheme, network):
+    result = ex.compare(X, LABELS, schemes=scheme, folds=2, **network, **OPTIONS)
+    expected = []
+    for fold in randomness.split(len(X), 0.15, 2, 0):
+        initializer = partial(snn.initialize, scheme=scheme, inputs=torch.tensor(X[fold.training]))
+        expected += [
+            plain_loop(lambda: chain(nn.GELU()), initializer, X, LABELS, fold, run) for run in (0, 1)
+        ]
+    assert_allclose(result.loss[scheme], expected, rtol=1e-9)
