@@ -52,7 +52,9 @@ def time_plain(alpha: float) -> tuple[float, float]:
 def main() -> None:
     ex.simulate(MACHINE, 1, N=10)  # compiles
     for alpha in (3, 12):
-        job = partial(ex.simulate, MACHINE, alpha, N=N, beta=BETA, samples=200, progress=False)
+        job = partial(
+            ex.simulate, MACHINE, alpha, N=N, beta=BETA, samples=200, measure_q=False, progress=False
+        )
         run, (ours,), (plain, eps_g) = job(), best_times(job, repeats=2), time_plain(alpha)
         detail = f"eps_g = {run.eps_g:.4f}; plain Langevin, on other data, {eps_g:.4f}"
         report(

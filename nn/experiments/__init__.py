@@ -6,7 +6,7 @@ from nn.experiments._classify.result import Comparison
 from nn.experiments._committees.network import Committee
 from nn.experiments._committees.online.result import OnlineSimulation
 from nn.experiments._committees.online.simulate import simulate_online
-from nn.experiments._committees.result import Simulation
+from nn.experiments._committees.result import PairSimulation, Simulation
 from nn.experiments._committees.simulate import simulate
 from nn.experiments._pinn.equations.allen_cahn import AllenCahn
 from nn.experiments._pinn.equations.burgers import Burgers
@@ -25,6 +25,7 @@ __all__ = [
     "Comparison",
     "OnlineSimulation",
     "PDESolution",
+    "PairSimulation",
     "Simulation",
     "Sweep",
     "compare",

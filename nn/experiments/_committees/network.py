@@ -94,7 +94,7 @@ class Committee(Module):
     def generalization_error(self, teacher: Committee) -> float:
         """½ E[(σ − τ)²] over standard normal inputs, exactly. `teacher` may differ in K and g."""
         self._check_teacher(teacher)
-        w, v = (net.weight.detach().to("cpu", torch.float64).numpy() for net in (self, teacher))
+        w, v = (net.weight.detach().cpu().double().numpy() for net in (self, teacher))
         Q, R, T = w @ w.T / self.N, w @ v.T / self.N, v @ v.T / self.N
         return error_from_overlaps(Q=Q, R=R, T=T, student=self.g, teacher=teacher.g)
 

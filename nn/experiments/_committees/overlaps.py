@@ -29,6 +29,10 @@ class Observer:
         eps_g = (self._constant + k[: -R.size].sum() - k[-R.size :].sum()) / self.K
         return *self._order_parameters(Q, R), max(eps_g, 0.0)
 
+    def replica_overlap(self, w: Array, other: Array) -> float:
+        """q: the R that one student has with another in the teacher's place."""
+        return self._order_parameters(w @ w.T / self.N, w @ other.T / self.N)[0]
+
     def matching_bias(self) -> float:
         """The mean R − S of students that know nothing, by Monte Carlo to about 2%."""
         if self.K == 1:

@@ -1,14 +1,17 @@
-"""The result of `simulate`."""
+"""The results of `simulate`."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from statmech import SoftCommittee
+from nn.experiments._committees.points import draw_points, with_error
+from nn.experiments._committees.statistics import pooled
+from statmech import SoftCommittee, TeacherStudent
 from statmech._committee.plots import ALPHA_LABEL, LABELS
 from statmech._core import checks, display
 from statmech._core.checks import Array
@@ -17,28 +20,126 @@ from statmech._core.result import Table
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MEASURED = ("R", "S", "C", "eps_g", "eps_t")
-_LABELS = LABELS | {"eps_t": r"training error $\epsilon_t$"}
+_TRAINING = r"training error $\epsilon_t$"
+_LABELS = {"eps_t": _TRAINING, "training_error": _TRAINING, "Delta": r"specialization $\Delta$"} | LABELS
+_X_LABELS = {"alpha": ALPHA_LABEL, "load": r"examples per weight $P/KN$"}
+
+
+class Averages(Table):
+    """What the results for a committee and for a pair share. `_COLUMNS` orders their tables."""
+
+    _COLUMNS: tuple[str, ...]
+    alpha: Any
+    P: Any
+    eps_t: Any
+    eps_t_err: Any
+    machine: Any
+    N: int
+    beta: float
+    start: str
+    repeats: int
+
+    @property
+    def training_error(self) -> Any:
+        """`eps_t`, under the name that the theory's curves use."""
+        return self.eps_t
+
+    @property
+    def training_error_err(self) -> Any:
+        """`eps_t_err`."""
+        return self.eps_t_err
+
+    @property
+    def load(self) -> Any:
+        """P/KN, the number of examples per weight."""
+        return self.P / (self.machine.K * self.N)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The arrays over `alpha` by name, flattened into the columns of a table."""
+        names = (name + suffix for name in self._COLUMNS for suffix in ("", "_err"))
+        values = {name: getattr(self, name, None) for name in names}
+        return {name: np.ravel(value).copy() for name, value in values.items() if value is not None}
+
+    def plot(
+        self,
+        y: str | Sequence[str] = "eps_g",
+        *,
+        x: str = "alpha",
+        ax: Axes | None = None,
+        **line_options: Any,
+    ) -> Axes:
+        """Draw `y` as points with error bars, and return the axes.
+
+        Pass the axes of a theory's curve to put them on it. Points whose chain was still drifting are
+        hollow. For R and S, the legend's title states the matching bias.
+
+        Parameters
+        ----------
+        y : str or list of str
+            Any quantity that has an error bar, such as "eps_g", "training_error" or ``["R", "S"]``.
+        x : {"alpha", "load"}
+            α, or the number of examples per weight, P/KN.
+        ax : matplotlib.axes.Axes, optional
+        **line_options
+            Passed to `Axes.errorbar`, such as `color`, `marker` and `label`.
+        """
+        data = self.to_dict()
+        measured = [name for name in data if f"{name}_err" in data]
+        names = [
+            checks.choice("y", name, measured) for name in (y if isinstance(y, list | tuple) and y else [y])
+        ]
+        places = np.ravel(getattr(self, checks.choice("x", x, _X_LABELS)))
+        symbols = [_LABELS[name][_LABELS[name].index("$") :] for name in names]
+        ax = display.axes(ax, _X_LABELS[x], ", ".join(symbols) if names[1:] else _LABELS[names[0]])
+        setting = rf"$N = {self.N}$, $\beta = {display.tex(self.beta)}$, {self.start} start"
+        for name, symbol in zip(names, symbols, strict=True):
+            options = {"label": setting} | line_options
+            if names[1:]:
+                options["label"] = f"{symbol}, {options['label']}" if options["label"] else symbol
+            draw_points(ax, places, data[name], data[f"{name}_err"], data["drifting"], options)
+        if ax.get_legend_handles_labels()[0]:
+            earlier = ax.get_legend()
+            ax.legend(title=self._caution(names) or (earlier.get_title().get_text() if earlier else None))
+        return ax
+
+    def _caution(self, names: list[str]) -> str | None:
+        return None
+
+    def _table(self, network: str, *names: str) -> str:
+        data = self.to_dict()
+        columns = {"alpha": data["alpha"], "P": data["P"]}
+        for name in filter(data.__contains__, names):
+            columns[name] = list(map(with_error, data[name], data[f"{name}_err"]))
+        if data["drifting"].any():
+            columns["drifting"] = np.where(data["drifting"], "yes", "no")
+        sets = f"{self.repeats} data sets" if self.repeats > 1 else "one data set"
+        heading = f"{network}, N = {self.N}, β = {self.beta:g}, {self.start} start, {sets}"
+        return f"{heading}\n{display.table(columns)}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Simulation(Table):
+class Simulation(Averages):
     """Averages over students sampled from exp(−βE). Each array has the shape of `alpha`.
 
     Attributes
     ----------
     alpha : array
         The size of the data set, as it was asked for.
-    P : int array
-        The number of examples: αKN/β, rounded.
+    P, load : array
+        The number of examples, which is αKN/β rounded, and the number per weight, P/KN.
     R, S, C : array
         The mean overlap of a student's unit with its teacher's unit, with the teacher's other units, and
         with the student's other units. S and C are 0 for K = 1. **R > S does not show specialization**:
         each sample's units are paired with the teacher's so that R is largest. See `matching_bias`.
-    eps_g, eps_t : array
-        The generalization error, exact for each sample, and the training error E/P (0 without examples).
-        Neither depends on the pairing.
-    R_err, S_err, C_err, eps_g_err, eps_t_err : array
+    Delta : array
+        R − S.
+    q : array or None
+        The mean overlap between the units of two students that were sampled independently on one data set,
+        paired in the same way and so with the same bias as R. None if it was not measured.
+    eps_g, training_error : array
+        The generalization error, exact for each sample, and the training error E/P (0 without examples),
+        which includes the label noise and is also called `eps_t`. Neither depends on the pairing.
+    R_err, S_err, C_err, Delta_err, q_err, eps_g_err, training_error_err : array
         Standard errors. They allow for autocorrelation, and with `repeats` > 1 for the spread between
         data sets.
     drifting : bool array
@@ -49,7 +150,7 @@ class Simulation(Table):
         The R − S that pairing alone gives to random students of this K and N. On the plateau the bias
         is larger, the nearer the transition. It falls as 1/√N, which specialization does not.
     history : dict of str to array
-        Every sample of "R", "S", "C", "eps_g" and "eps_t", of shape (*alpha.shape, repeats, time).
+        Every sample of "R", "S", "C", "q", "eps_g" and "eps_t", of shape (*alpha.shape, repeats, time).
         The first `burn_in` are not in the averages.
     machine : statmech.SoftCommittee
     N, beta, start, repeats, burn_in
@@ -88,85 +189,88 @@ class Simulation(Table):
     start: str
     repeats: int
     burn_in: int
+    q: Any = None
+    q_err: Any = None
 
-    def to_dict(self) -> dict[str, Any]:
-        """The arrays over `alpha` by name, flattened: the columns of a `pandas.DataFrame`."""
-        measured = (name + suffix for name in MEASURED for suffix in ("", "_err"))
-        names = ("alpha", "P", *measured, "drifting", "acceptance")
-        return {name: np.ravel(getattr(self, name)).copy() for name in names}
+    _COLUMNS = (
+        *("alpha", "P", "R", "S", "C", "eps_g", "eps_t", "drifting", "acceptance"),
+        *("Delta", "q", "training_error", "load"),
+    )
+
+    @property
+    def Delta(self) -> Any:
+        """R − S."""
+        return self.R - self.S
+
+    @cached_property
+    def Delta_err(self) -> Any:
+        """The standard error of `Delta`."""
+        return pooled((self.history["R"] - self.history["S"])[..., self.burn_in :])[1]
 
     def __repr__(self) -> str:
-        data = self.to_dict()
-        columns = {"alpha": data["alpha"], "P": data["P"]}
-        for name in ("R", "S", "C", "eps_g"):
-            columns[name] = list(map(_with_error, data[name], data[f"{name}_err"]))
-        if data["drifting"].any():
-            columns["drifting"] = np.where(data["drifting"], "yes", "no")
-        sets = f"{self.repeats} data sets" if self.repeats > 1 else "one data set"
-        lines = [
-            f"{self.machine.g}, K = {self.machine.K}, {self._setting()}, {sets}",
-            display.table(columns),
-        ]
-        if self.machine.K > 1:
-            lines.append(
-                f"Matching units to the teacher's alone gives R − S ≈ {self.matching_bias:.2f}, and more as "
-                "the transition nears.\nIt is specialization only if it does not fall as 1/√N."
-            )
-        return "\n".join(lines)
+        network, noise = f"{self.machine.g}, K = {self.machine.K}", self.machine.label_noise
+        if noise:
+            text = self._table(f"{network}, label noise {noise:g}", "R", "S", "q", "eps_g", "training_error")
+        else:
+            text = self._table(network, "R", "S", "C", "q", "eps_g")
+        if self.machine.K == 1:
+            return text
+        return (
+            f"{text}\nMatching units to the teacher's alone gives R − S ≈ {self.matching_bias:.2f}, and more "
+            "as the transition nears.\nIt is specialization only if it does not fall as 1/√N."
+        )
 
-    def plot(self, y: str = "eps_g", *, ax: Axes | None = None, **line_options: Any) -> Axes:
-        """Draw `y` against α as points with error bars, and return the axes.
-
-        Pass the axes of `LearningCurve.plot` to put them on the theory's curve. Points whose chain was
-        still drifting are hollow. For R and S, the legend's title states the matching bias.
-
-        Parameters
-        ----------
-        y : {"eps_g", "R", "S", "C", "eps_t"}
-        ax : matplotlib.axes.Axes, optional
-        **line_options
-            Passed to `Axes.errorbar`, such as `color`, `marker` and `label`.
-        """
-        checks.choice("y", y, MEASURED)
-        data = self.to_dict()
-        order = np.argsort(data["alpha"])
-        alpha, values, errors, hollow = (data[name][order] for name in ("alpha", y, f"{y}_err", "drifting"))
-        ax = display.axes(ax, ALPHA_LABEL, _LABELS[y])
-        options = {
-            "marker": "o",
-            "markersize": 5,
-            "linestyle": "none",
-            "capsize": 2,
-            "label": self._setting(),
-        }
-        options |= display.spelled_out(line_options)
-        points = ax.errorbar(alpha, values, errors, **options).lines[0]  # type: ignore[arg-type]
-        if hollow.any():
-            ax.plot(
-                alpha[hollow],
-                values[hollow],
-                linestyle="none",
-                color=points.get_color(),
-                markerfacecolor="white",
-                zorder=points.get_zorder() + 0.1,
-                marker=points.get_marker(),
-                markersize=points.get_markersize(),
-            )
-        if ax.get_legend_handles_labels()[0]:
-            earlier = ax.get_legend()
-            title = earlier.get_title().get_text() if earlier else None
-            if y in ("R", "S") and self.machine.K > 1:
-                title = f"matching alone, N = {self.N}:\n$R - S$ ≳ {self.matching_bias:.2f}"
-            ax.legend(title=title)
-        return ax
-
-    def _setting(self) -> str:
-        return f"N = {self.N}, β = {self.beta:g}, {self.start} start"
+    def _caution(self, names: list[str]) -> str | None:
+        if self.machine.K == 1 or not {"R", "S", "Delta", "q"} & {*names}:
+            return None
+        return f"matching alone, $N = {self.N}$:\n$R - S \\gtrsim {self.matching_bias:.2f}$"
 
 
-def _with_error(value: float, error: float) -> str:
-    """Both to the error's second digit."""
-    if not error:
-        return f"{value:.6g}"
-    decimals = max(1 - int(np.floor(np.log10(error))), 0)
-    return f"{value:.{decimals}f} ± {error:.{decimals}f}"
+@dataclass(frozen=True, eq=False, repr=False)
+class PairSimulation(Averages):
+    """Averages over students of any teacher, sampled from exp(−βE). Each has the shape of `alpha`.
+
+    Attributes
+    ----------
+    alpha, P, load, eps_g, eps_g_err, training_error, training_error_err, drifting, acceptance : array
+        As in `Simulation`.
+    Q, R : array
+        The overlaps of each chain's last sample, of shapes (*alpha.shape, repeats, K, K) and (..., K, M).
+        They are not averaged, because units trade places along a chain.
+    history : dict of str to array
+        Every sample of "eps_g" and "eps_t", of shape (*alpha.shape, repeats, time).
+    machine : statmech.TeacherStudent
+    N, beta, start, repeats, burn_in
+        As in `simulate`.
+
+    Examples
+    --------
+    >>> import statmech as sm
+    >>> from nn import experiments as ex
+    >>> run = ex.simulate(sm.TeacherStudent(sm.GELU(), K=2, M=3), [1, 2], N=10)
+    >>> run.start, run.R.shape
+    ('random', (2, 1, 2, 3))
+    """
+
+    alpha: Any
+    P: Any
+    eps_g: Any
+    eps_g_err: Any
+    eps_t: Any
+    eps_t_err: Any
+    Q: Array
+    R: Array
+    drifting: Any
+    acceptance: Any
+    history: Mapping[str, Array]
+    machine: TeacherStudent
+    N: int
+    beta: float
+    start: str
+    repeats: int
+    burn_in: int
+
+    _COLUMNS = ("alpha", "P", "load", "eps_g", "training_error", "drifting", "acceptance")
+
+    def __repr__(self) -> str:
+        return self._table(str(self.machine), "eps_g", "training_error")

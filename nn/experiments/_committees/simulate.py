@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Iterator
-from typing import Any
+from itertools import islice
+from typing import Any, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from nn.experiments._committees.energy import TrainingError, data_bytes
-from nn.experiments._committees.overlaps import Observer
-from nn.experiments._committees.result import MEASURED, Simulation
-from nn.experiments._committees.sampler import onto_spheres, sample
+from nn.experiments._committees.chains import Experiment
+from nn.experiments._committees.energy import data_bytes
+from nn.experiments._committees.result import PairSimulation, Simulation
 from nn.experiments._committees.statistics import is_drifting, pooled
 from nn.experiments._runtime.threads import limited
-from statmech import ConvergenceError, SoftCommittee
+from statmech import ConvergenceError, SoftCommittee, TeacherStudent
 from statmech._core import checks, display
 from statmech._core.checks import Array
 
@@ -27,37 +26,52 @@ _BETA: checks.Rule = ("positive and at most 1000", lambda beta: (beta > 0) & (be
 _LEAST_ACCEPTANCE = 0.05
 
 
-def simulate(
-    machine: SoftCommittee,
+class _Default(str):
+    """A default value that can be told from the same word when a user passes it."""
+
+
+_TEACHER = _Default("teacher")
+
+
+@overload
+def simulate(machine: SoftCommittee, alpha: ArrayLike, **options: Any) -> Simulation: ...
+@overload
+def simulate(machine: TeacherStudent, alpha: ArrayLike, **options: Any) -> PairSimulation: ...
+def simulate(  # type: ignore[misc]
+    machine: SoftCommittee | TeacherStudent,
     alpha: ArrayLike,
     *,
     N: int = 50,
     beta: float | None = None,
-    start: str = "teacher",
+    start: str = _TEACHER,
     seed: int = 0,
     repeats: int = 1,
     samples: int = 500,
     burn_in: int | None = None,
+    measure_q: bool = True,
     progress: bool = True,
-) -> Simulation:
-    """Measure the learning curve of a real network, to set beside that of the theory.
+) -> Simulation | PairSimulation:
+    r"""Measure the learning curve of a real network, to set beside that of the theory.
 
-    Draws an orthonormal teacher and P = αKN/β standard normal examples, and samples the student from
-    exp(−βE), with E = ½ Σ (σ − τ)² over those examples and each weight vector on its sphere.
+    Draws a teacher and $P = \alpha K N/\beta$ standard normal examples, whose labels carry the machine's
+    `label_noise`. The student is sampled from $e^{-\beta E}$, where $E$ is half the sum of its squared errors
+    on those examples and each weight vector stays on its sphere.
 
     Parameters
     ----------
-    machine : statmech.SoftCommittee
-        Only its g, K and β count; nothing of the free energy is used. K is finite and g has no jump.
+    machine : statmech.SoftCommittee or statmech.TeacherStudent
+        Only its networks, its noise and its β count; nothing of the free energy is used. K is finite, and
+        the student's activation has no jump.
     alpha : array_like
         Non-negative, in any shape. Each entry has its own chains. A data set takes (4N + 12) P bytes, and
         may take 2 GiB.
     N : int
-        The number of inputs, at least 2 and at least K. KN is at most 10⁶.
+        The number of inputs, at least 2 and at least the teacher's width. KN and MN are at most 10⁶.
     beta : float, optional
         The inverse temperature, in (0, 1000]. By default the machine's if that is positive, else 0.25.
     start : {"teacher", "random"}
-        The student's first weights. Near a first-order transition the result depends on it.
+        The student's first weights. Near a first-order transition the result depends on it. A
+        student that cannot equal its teacher starts at random.
     seed : int
         A point does not depend on the other entries of `alpha`, and both starts see the same data.
     repeats : int
@@ -67,15 +81,19 @@ def simulate(
         The states averaged in each chain, at least 50. At most 5·10⁶ are kept in all, with the burn-in.
     burn_in : int, optional
         The states discarded first, while the step adapts: at least 25, and by default half of `samples`.
+    measure_q : bool
+        For a `SoftCommittee`, run a second chain on each data set, and measure its overlap q with the first.
+        Without it the call takes half the time, and all other results are the same.
     progress : bool
         Show a bar once the run has taken two seconds.
 
     Returns
     -------
-    Simulation
-        R, S, C and ε_g with their errors. Units are matched to the teacher's by best assignment, which
-        alone gives R − S ≈ 0.16 at N = 50 and K = 5, and more as the transition nears (0.22 for GELU at
-        α = 3). That is not specialization.
+    Simulation or PairSimulation
+        The generalization and training errors with their error bars, and for a `SoftCommittee` the overlaps
+        R, S, C and q. Its units are matched to the teacher's by best assignment, which alone gives
+        R − S ≈ 0.16 at N = 50 and K = 5, and more as the transition nears (0.22 for GELU at α = 3). That is
+        not specialization.
 
     Warns
     -----
@@ -104,101 +122,131 @@ def simulate(
     """
     K, N = _check_network(machine, N)
     beta = _check_beta(machine, beta)
-    checks.choice("start", start, ("teacher", "random"))
+    start = _check_start(machine, start)
     seed, repeats = checks.integer("seed", seed, 0), checks.integer("repeats", repeats)
     samples = checks.integer("samples", samples, 50)
     burn_in = checks.integer("burn_in", samples // 2 if burn_in is None else burn_in, 25)
     alpha = checks.array("alpha", alpha, checks.NON_NEGATIVE, max_size=MAX_SAMPLES).copy()
     if not alpha.size:
         raise ValueError("alpha must have at least one entry")
-    total = alpha.size * repeats * (burn_in + samples)
+    length = burn_in + samples
+    total = alpha.size * repeats * length
     checks.size("alpha.size * repeats * (burn_in + samples)", total, MAX_SAMPLES)
+    if isinstance(machine, TeacherStudent):
+        checks.size("alpha.size * repeats * K * (K + M)", alpha.size * repeats * K * (K + machine.M))
     P = _count_examples(alpha, K, N, beta)
 
-    observer = Observer(machine.g, K, N)
-    history = np.empty((len(MEASURED), *alpha.shape, repeats, burn_in + samples))
+    is_pair = isinstance(machine, TeacherStudent)
+    experiment = Experiment(machine, N, beta, start, burn_in, bool(measure_q) and not is_pair)
+    history: dict[str, Array] = {}
     accepted = np.empty((*alpha.shape, repeats))
+    last = []
     with limited(1), display.progress_bar(None, "simulate", show=progress, total=total) as bar:
         for index in np.ndindex(accepted.shape):
             rng = np.random.default_rng([seed, index[-1], P[index[:-1]]])
-            chain = _chain(observer, int(P[index[:-1]]), beta, start, burn_in, rng)
-            rows = np.empty((burn_in + samples, len(MEASURED) + 1))
-            for row in rows:
-                row[:] = next(chain)
+            moves = 0
+            for time, reading in enumerate(islice(experiment.readings(int(P[index[:-1]]), rng), length)):
+                history = history or {name: np.empty((*accepted.shape, length)) for name in reading.values}
+                for name, value in reading.values.items():
+                    history[name][*index, time] = value
+                moves += reading.accepted and time >= burn_in
                 bar.update()
-            history[:, *index], accepted[index] = rows[:, :-1].T, rows[burn_in:, -1].mean()
+            accepted[index] = moves / samples
             if accepted[index] < _LEAST_ACCEPTANCE:
                 raise ConvergenceError(
                     f"the chain at alpha = {alpha[index[:-1]]:g} diverged on {1 - accepted[index]:.0%} "
                     "of its trajectories; raise burn_in, so that the step can adapt"
                 )
+            if is_pair:
+                last.append(reading.w @ np.vstack([reading.w, reading.teacher]).T / N)
 
-    drifting = is_drifting(history[..., burn_in:]).any(axis=(0, -1))
+    fields: dict[str, Any] = {
+        "alpha": alpha[()],
+        "P": P[()],
+        "drifting": _find_drift(history, alpha, burn_in),
+        "acceptance": accepted.mean(-1),
+        "history": history,
+        "machine": machine,
+        "N": N,
+        "beta": beta,
+        "start": start,
+        "repeats": repeats,
+        "burn_in": burn_in,
+    }
+    for name, series in history.items():
+        fields[name], fields[f"{name}_err"] = pooled(series[..., burn_in:])
+    if is_pair:
+        overlaps = np.reshape(last, (*accepted.shape, K, -1))
+        return PairSimulation(**fields, Q=overlaps[..., :K], R=overlaps[..., K:])
+    return Simulation(**fields, matching_bias=experiment.observer.matching_bias())
+
+
+def _find_drift(history: dict[str, Array], alpha: Array, burn_in: int) -> Any:
+    """Where the first chain has not settled. The second, which only q needs, is the same process again."""
+    kept = np.array([series[..., burn_in:] for name, series in history.items() if name != "q"])
+    drifting = is_drifting(kept).any(axis=(0, -1))
     if drifting.any():
         places = ", ".join(f"{value:g}" for value in np.unique(alpha[drifting]))
         message = (
             f"the chain is still drifting at alpha = {places}, so its error bars are too small; "
-            f"raise samples (now {samples}), and look at the result's history"
+            f"raise samples (now {kept.shape[-1]}), and look at the result's history"
         )
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
-    averages: dict[str, Any] = {}
-    for name, mean, error in zip(MEASURED, *pooled(history[..., burn_in:]), strict=True):
-        averages |= {name: mean, f"{name}_err": error}
-    return Simulation(
-        alpha=alpha[()],
-        P=P[()],
-        **averages,
-        drifting=drifting,
-        acceptance=accepted.mean(-1),
-        matching_bias=observer.matching_bias(),
-        history=dict(zip(MEASURED, history, strict=True)),
-        machine=machine,
-        N=N,
-        beta=beta,
-        start=start,
-        repeats=repeats,
-        burn_in=burn_in,
-    )
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+    return drifting
 
 
-def _chain(
-    observer: Observer, P: int, beta: float, start: str, burn_in: int, rng: np.random.Generator
-) -> Iterator[tuple[float, ...]]:
-    """Draw a teacher and its examples, and yield `MEASURED` and the Metropolis verdict for each sample."""
-    K, N = observer.K, observer.N
-    teacher = math.sqrt(N) * np.linalg.qr(rng.standard_normal((N, K))).Q.T
-    energy = TrainingError(observer.g, teacher, P, rng)
-    first = teacher
-    if start == "random":
-        (rng,) = rng.spawn(1)  # shared noise could pull the two starts together, and hide hysteresis
-        first = onto_spheres(rng.standard_normal((K, N)))
-    for w, E, accepted in sample(energy, beta, np.ascontiguousarray(first), burn_in, rng):
-        yield *observer(w, teacher), E / max(P, 1), accepted
-
-
-def _check_network(machine: SoftCommittee, N: int) -> tuple[int, int]:
-    if not isinstance(machine, SoftCommittee):
-        raise TypeError(f"machine must be a statmech.SoftCommittee, got {machine!r:.60}")
-    if machine.K == math.inf:
+def _check_network(machine: SoftCommittee | TeacherStudent, N: int) -> tuple[int, int]:
+    if isinstance(machine, TeacherStudent):
+        g, M, width = machine.student, machine.M, "M"
+    elif not isinstance(machine, SoftCommittee):
+        raise TypeError(f"machine must be a statmech.SoftCommittee or TeacherStudent, got {machine!r:.60}")
+    elif machine.K == math.inf:
         raise ValueError("machine must have a finite K to be simulated, got K = inf")
-    if not machine.g.continuous:
+    else:
+        g, M, width = machine.g, int(machine.K), "K"
+    if not g.continuous:
         raise ValueError(
-            f"machine must have a continuous activation, but {machine.g} has a jump: no gradient can guide it"
+            f"machine must have a continuous activation, but {g} has a jump: no gradient can guide it"
         )
     K, N = int(machine.K), checks.integer("N", N, 2)
-    if K > N:
-        raise ValueError(f"N must be at least K for an orthonormal teacher, got N = {N} and K = {K}")
+    if M > N:
+        raise ValueError(
+            f"N must be at least {width} for the teacher's vectors to be independent, "
+            f"got N = {N} and {width} = {M}"
+        )
     checks.size("K * N", K * N, MAX_WEIGHTS)
+    checks.size("M * N", M * N, MAX_WEIGHTS)
     return K, N
 
 
-def _check_beta(machine: SoftCommittee, beta: float | None) -> float:
+def _check_beta(machine: SoftCommittee | TeacherStudent, beta: float | None) -> float:
+    own = machine.beta if isinstance(machine, SoftCommittee) else 0
     if beta is None:
-        return machine.beta or 0.25
+        return own or 0.25
     beta = checks.scalar("beta", beta, _BETA)
-    if machine.beta and not math.isclose(beta, machine.beta, rel_tol=1e-12):
-        raise ValueError(f"beta must be None or the machine's own, {machine.beta:g}, got {beta}")
+    if own and not math.isclose(beta, own, rel_tol=1e-12):
+        raise ValueError(f"beta must be None or the machine's own, {own:g}, got {beta}")
     return beta
+
+
+def _check_start(machine: SoftCommittee | TeacherStudent, start: str) -> str:
+    checks.choice("start", start, ("teacher", "random"))
+    if isinstance(machine, SoftCommittee) or _can_equal_its_teacher(machine):
+        return str(start)
+    if start == "teacher" and start is not _TEACHER:
+        raise ValueError(
+            "start must be 'random' unless the student has the teacher's activation, width and readout, "
+            "and the teacher's vectors have unit norm"
+        )
+    return "random"
+
+
+def _can_equal_its_teacher(pair: TeacherStudent) -> bool:
+    return (
+        (pair.student, pair.K) == (pair.teacher, pair.M)
+        and np.allclose(pair.readout, pair.teacher_readout, rtol=1e-12, atol=0)
+        and np.allclose(np.diag(pair.T), 1, rtol=1e-12, atol=0)
+    )
 
 
 def _count_examples(alpha: Array, K: int, N: int, beta: float) -> Any:
