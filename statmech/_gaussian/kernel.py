@@ -106,17 +106,17 @@ class ArcsineKernel(Kernel):
         c_abs, e = abs(c), xp.where(positive, e, 1 + c)
         w, h = self._w(c_abs, e), e * (1 + c_abs)
         across = w + c_abs * w1
-        angle = xp.atan2(r * h / across, w * w1 + r * r * c_abs)  # asin r − asin r|c|
-        w_minus_w1 = r * r * h / (w + w1)
-        even = (
-            e * xp.atan2(r, w1)
-            + c_abs * angle
-            - r * w_minus_w1
-            + r * s * s * (w_minus_w1 + h * w1) / (w * w1)
+        sine, cosine = r * h / across, w * w1 + r * r * c_abs  # of asin r − asin r|c|
+        beyond_sine = xp.minus_sine(xp.atan2(sine, cosine))
+        even = (  # every term is positive
+            e * xp.atan2(r * c_abs, w)
+            + beyond_sine
+            + w1 * sine * (w1 + r * sine / (1 + cosine))
+            + r * s * s * h * (r * r / (w + w1) + w1) / (w * w1)
         )
         if self.even:
             return self.even_weight * even
-        odd = xp.minus_sine(angle) + r**3 * e * (c * c / (1 + w) + c_abs / (1 + w1)) / across
+        odd = beyond_sine + r**3 * e * (c * c / (1 + w) + c_abs / (1 + w1)) / across
         return xp.where(positive, self.even_weight * even + self.odd_weight * odd, self.total - self.n(c))
 
     def slopes(self, c: Number, e: Number) -> tuple[Number, Number]:

@@ -1,5 +1,6 @@
 """Independent routes to the solver's numbers: the equations as printed, in mpmath, and brute force."""
 
+import copy
 import itertools
 import json
 import math
@@ -25,11 +26,15 @@ _FAMILIES = {
 }
 
 
+def activation_of(row):
+    return _FAMILIES[row["activation"]](**{key: float(row[key]) for key in ("gamma", "delta") if key in row})
+
+
 def machine_of(row):
     """The machine that a row of the reference file describes."""
-    g = _FAMILIES[row["activation"]](**{key: float(row[key]) for key in ("gamma", "delta") if key in row})
+    g = activation_of(row)
     temperature = {"beta": float(row["beta"]), "approximation": "replica"} if "beta" in row else {}
-    return sm.SoftCommittee(g, float(row["K"]), **temperature)
+    return sm.SoftCommittee(g, float(row["K"]), label_noise=row.get("label_noise", 0), **temperature)
 
 
 def printed_kernel(g):
@@ -63,6 +68,7 @@ class Exact:
     def __init__(self, machine, k=None):
         self.k = k or printed_kernel(machine.g)
         self.K, self.beta = machine.K, mp.mpf(machine.beta)
+        self.s2 = mp.mpf(machine.label_noise) ** 2
         self.replica = machine.approximation == "replica"
         self.linear = slope(self.k, mp.mpf(0))
 
@@ -73,7 +79,7 @@ class Exact:
         return k(mp.mpf(1)) - k(R) + (K - 1) * (k(C) + k(mp.mpf(0)) - 2 * k(S)) / 2
 
     def free_energy(self, alpha, R, S=0, C=0, q=None):
-        K, beta, eps = self.K, self.beta, self.eps(R, S, C)
+        K, beta, eps = self.K, self.beta, self.eps(R, S, C) + self.s2 / 2
         if self.replica:
             v = self.eps(q)
             energy = (mp.log(1 + beta * v) + beta * (2 * eps - v) / (1 + beta * v)) / (2 * beta)
@@ -84,16 +90,25 @@ class Exact:
         a, b = 1 + (K - 1) * C - (R + (K - 1) * S) ** 2, 1 - C - (R - S) ** 2
         return alpha * energy - (mp.log(a) + (K - 1) * mp.log(b)) / (2 * K)
 
+    def training_error(self, alpha, R, S=0, C=0, q=None):
+        """The derivative of βf/K in β at a fixed P, per example."""
+        load, other = mp.mpf(float(alpha)) / self.beta, copy.copy(self)
+
+        def free_energy(beta):
+            other.beta = beta
+            return other.free_energy(beta * load, R, S, C, q)
+
+        return slope(free_energy, self.beta) / load
+
     def _conditions(self, alpha, R, S=0, C=0, q=None):
         """Zero at a stationary state. The last is that of Δ, which holds trivially at Δ = 0."""
         k, K, beta = self.k, self.K, self.beta
         if self.replica:
             v, pull = self.eps(q), slope(k, q) - self.linear
-            by_q = (
-                alpha * beta * (2 * self.eps(R) - v) * pull * (1 - q) ** 2 - (q - R * R) * (1 + beta * v) ** 2
-            )
+            w = 2 * self.eps(R) - v + self.s2
+            by_q = alpha * beta * w * pull * (1 - q) ** 2 - (q - R * R) * (1 + beta * v) ** 2
             return [by_q, alpha * (slope(k, R) - self.linear) * (1 - q) - R * (1 + beta * v)]
-        alpha = alpha / (1 + 2 * beta * self.eps(R, S, C))
+        alpha = alpha / (1 + beta * (2 * self.eps(R, S, C) + self.s2))
         if K in (1, math.inf):
             return [alpha * (1 - R * R) * (slope(k, R) - (K > 1) * self.linear) - R]
         Delta, u = R - S, R + (K - 1) * S
@@ -142,6 +157,30 @@ def newton(f, start):
     raise AssertionError("the independent solver did not converge")
 
 
+def tabulated_kernel(g):
+    angle = np.linspace(0, math.pi, 3001)
+    spline = interpolate.make_interp_spline(angle, g.kernel(np.cos(angle)), k=5)
+    return lambda c: spline(np.arccos(np.clip(c, -1, 1)))
+
+
+def wide_error(g):
+    """ε_g at K = ∞ as a function of R."""
+    k = tabulated_kernel(g)
+    linear = (k(1e-4) - k(-1e-4)) / 2e-4
+    return lambda R: k(1.0) - k(R) - linear * (1 - R)
+
+
+def replica_on_a_grid(machine, alphas):
+    """The R that minimizes the replica free energy's maximum in q, at each α."""
+    eps, beta = wide_error(machine.g), machine.beta
+    R = np.tanh(np.linspace(0, 5, 501))[:, None]
+    q = 1 - (1 - R * R) * np.exp(-np.r_[0, np.geomspace(1e-3, 10, 900)])
+    v, w = eps(q), 2 * eps(R) - eps(q) + machine.label_noise**2
+    energy = (np.log1p(beta * v) + beta * w / (1 + beta * v)) / (2 * beta)
+    entropy = (np.log(1 - q) + (q - R * R) / (1 - q)) / 2
+    return np.array([R[(alpha * energy - entropy).max(axis=1).argmin(), 0] for alpha in alphas])
+
+
 def brute_force(machine, alpha, k=None, side=None):
     """The least βf/K over the whole ansatz, and R − S there, by a dense grid and Nelder–Mead.
 
@@ -149,11 +188,7 @@ def brute_force(machine, alpha, k=None, side=None):
     """
     K, beta = machine.K, machine.beta
     if k is None:
-        angle = np.linspace(0, math.pi, 3001)
-        spline = interpolate.make_interp_spline(angle, machine.g.kernel(np.cos(angle)), k=5)
-
-        def k(c):
-            return spline(np.arccos(np.clip(c, -1, 1)))
+        k = tabulated_kernel(machine.g)
 
     def overlaps(x):
         """Every x is a network: the length and direction of (R, S), and the share of a in what is left."""
@@ -169,7 +204,7 @@ def brute_force(machine, alpha, k=None, side=None):
         if K == 1:
             R = np.tanh(x[0])
             a = 1 - R * R
-        eps = k(1.0) - k(R) + (K - 1) / 2 * (k(C) + k(0.0) - 2 * k(S))
+        eps = k(1.0) - k(R) + (K - 1) / 2 * (k(C) + k(0.0) - 2 * k(S)) + machine.label_noise**2 / 2
         energy = np.log1p(2 * beta * eps) / (2 * beta) if beta else eps
         return alpha * energy - (np.log(a) + (K - 1) * np.log(b)) / (2 * K)
 

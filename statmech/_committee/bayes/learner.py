@@ -128,7 +128,10 @@ class BayesOptimal:
 
     @cached_property
     def _perfect_load(self) -> float:
-        return math.inf if self.label_noise or not self._model.kernel.total else self._model.perfect_load()
+        if self.label_noise or not self._model.kernel.total:
+            return math.inf
+        with np.errstate(all="ignore"):
+            return self._model.perfect_load()
 
     @cached_property
     def _stretches(self) -> list[Stretch]:
