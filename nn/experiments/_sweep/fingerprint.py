@@ -133,6 +133,8 @@ class Fingerprint:
                     self._follow_function(function)
             for kind in list(self.digester.classes):
                 self._add_definition(kind)
+                if "__subclasses__" in self._words:
+                    self.digester.digest(type.__subclasses__(kind))
             for module in list(self.digester.modules.values()):
                 for word in sorted(self._words & vars(module).keys()):
                     if not word.startswith("__"):

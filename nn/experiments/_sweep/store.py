@@ -63,11 +63,11 @@ class Store:
         tempfile.TemporaryFile(dir=self.folder).close()
         for k, setting in pending.items():
             self.descriptions[k] = {name: settings.describe(value) for name, value in setting.items()}
-        for_run = workers.expect(self.fingerprint, accept_changes)
+        code, for_run = workers.code_of(self.fingerprint), workers.expect(self.fingerprint, accept_changes)
         prints = [self.fingerprint, *self.setting_prints]
         read = [*self.fingerprint.values.values(), *(p.values[name] for p in prints for name in p.variables)]
         return {
-            k: Guard(for_run, workers.expect(self.setting_prints[k], False), isolation)
+            k: Guard(code, for_run, workers.expect(self.setting_prints[k], False), isolation)
             for k, isolation in settings.isolate(pending, read).items()
         }
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from nn.experiments._runtime.threads import call_limited
 from nn.experiments._sweep.settings import Isolation, Setting
-from nn.experiments._sweep.workers import Expectation
+from nn.experiments._sweep.workers import Expectation, turn_to
 
 
 class Outcome(NamedTuple):
@@ -28,6 +28,7 @@ class Outcome(NamedTuple):
 class Guard:
     """What must hold before a run starts, for its result to be filed under its key."""
 
+    code: str
     for_run: Expectation
     for_setting: Expectation
     isolation: Isolation
@@ -45,6 +46,7 @@ class Task:
 
     def __call__(self, setting: Setting) -> Outcome:
         try:
+            turn_to(self.guard.code if self.guard else None)
             differing = {}
             if self.guard:
                 differing = self.guard.for_run.check(self.run)

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import os
+import random
 import threading
 import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
+import torch
 
 from nn.experiments._sweep import bytecode, modules
 from nn.experiments._sweep.digester import Digester
@@ -15,16 +19,34 @@ from nn.experiments._sweep.fingerprint import Fingerprint
 
 _IMPORTED_AS = uuid.uuid4().hex
 _CONTAINERS = list | dict | set
+_GENERATORS = np.random.Generator, np.random.RandomState, random.Random, torch.Generator
 
 # What a worker remembers from one run to the next.
 _lock = threading.Lock()
-_first_seen: dict[tuple[str, str], str] = {}
+_first_seen: dict[str | None, dict[tuple[str, str], str]] = {}
+"""The values that the function now at work found here, under the digest of its code."""
+_first_states: dict[tuple[str, str], str] = {}
+"""Those of the random generators, from which any function may draw."""
 _verdicts: dict[str, tuple[dict[str, str], list[str]]] = {}
 
 
 def this_process() -> tuple[str, int]:
     """A name that no other process has, forked or on another machine."""
     return _IMPORTED_AS, os.getpid()
+
+
+def turn_to(code: str | None) -> None:
+    """Note whose run starts. What another function's runs have changed then counts as a difference."""
+    with _lock:
+        if code not in _first_seen:
+            _first_seen.clear()
+            _first_seen[code] = {}
+
+
+def code_of(fingerprint: Fingerprint) -> str:
+    """One digest of all the code that a function reaches, without the values."""
+    code = {name: digest for name, digest in fingerprint.digests.items() if _is_code(name, fingerprint)}
+    return Digester(False).digest(code)
 
 
 @dataclass(frozen=True)
@@ -60,12 +82,12 @@ class Expectation:
         found.add_entries()
         values, code = {}, []
         for name, digest in _imported(found).items():
-            value = found.values.get(name)
-            is_code = name not in found.values or name.endswith(".code") or isinstance(value, type)
-            # Only a run can have changed a value since this worker first saw it, say by drawing from it.
-            first = _first_seen.setdefault((self.home, name), digest)
+            # What has changed since this worker first saw it was changed by this function's own runs.
+            is_generator = isinstance(found.values.get(name), _GENERATORS)
+            seen = _first_states if is_generator else next(iter(_first_seen.values()))
+            first = seen.setdefault((self.home, name), digest)
             expected = self.digests.get(name, digest)
-            if is_code and expected != digest:
+            if _is_code(name, found) and expected != digest:
                 code.append(name)
             elif expected not in (digest, first):
                 values[name] = digest
@@ -89,6 +111,10 @@ def expect(fingerprint: Fingerprint, accept_values: bool) -> Expectation:
         if _is_written(variable, value, writers):
             digests.pop(name, None)
     return Expectation(digests, fingerprint.digester.home, accept_values, this_process(), uuid.uuid4().hex)
+
+
+def _is_code(name: str, found: Fingerprint) -> bool:
+    return name not in found.values or name.endswith(".code") or isinstance(found.values[name], type)
 
 
 def _is_written(variable: str, value: Any, functions: Iterable[Any]) -> bool:

@@ -43,6 +43,10 @@ EDITS = {
         {"tools.py": "class A:\n def f(self, n): return FACTOR * n\nclass B(A): pass"},
         "from tools import B\nb = B()\ndef run(n): return b.f(n)",
     ),
+    "subclasses": (
+        {},
+        "class A: pass\nclass B(A): f = FACTOR\ndef run(n): return A.__subclasses__()[0].f * n",
+    ),
     "run in a module": ({"study.py": "def run(n): return FACTOR * n"}, "from study import run"),
     "globals()": ({}, SCALE + "K = 'sca'\ndef run(n): return globals()[K + 'le'](n)"),
     "shadowed builtin": ({}, "if FACTOR > 2:\n def abs(n): return 2.5 * n\ndef run(n): return abs(2 * n)"),

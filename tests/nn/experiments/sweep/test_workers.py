@@ -52,6 +52,28 @@ def test_an_outdated_worker_stores_nothing(project, name):
     assert ex.sweep(cells["run"], THREE, store=project.store)[0] == 15
 
 
+@pytest.mark.parametrize("other_store", [None, "other"])
+def test_a_worker_that_another_sweep_has_changed_stores_nothing(project, other_store):
+    cells = project.notebook(CELLS["setter"][0])
+    with forked() as pool:
+        ex.sweep(cells["run"], [{"n": 1}], store=project.store, executor=pool)
+        ex.sweep(cells["use"], [{"f": 5}], store=other_store and project.folder / other_store, executor=pool)
+        with pytest.warns(RuntimeWarning, match="this worker differs.*<F>"):
+            assert ex.sweep(cells["run"], THREE, store=project.store, executor=pool)[0] is None
+
+
+def test_a_worker_may_differ_in_its_own_runs_changes_and_in_what_was_drawn(project):
+    cells = project.notebook(
+        "import argparse, random\nARGS, RNG = argparse.Namespace(n=0), random.Random(0)\n"
+        "def draw(): return RNG.random()\n"
+        "def run(n):\n ARGS.n = n\n draw()\n return 2 * ARGS.n"
+    )
+    with forked() as pool:
+        for n in (1, 2):
+            assert ex.sweep(cells["run"], [{"n": n}], store=project.store, executor=pool)[0] == 2 * n
+        assert not ex.sweep(cells["draw"], [{}], store=project.store, executor=pool).errors
+
+
 def test_an_outdated_function_in_a_setting(project):
     cells = project.notebook("def f(): return 2\ndef run(f): return f()")
     with forked() as pool:
