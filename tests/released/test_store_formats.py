@@ -1,6 +1,7 @@
 """Stores in every released format still open. The folders under `stores/` are never rewritten."""
 
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,8 @@ import torch
 
 import statmech as sm
 from nn import experiments as ex
+
+STORES = Path(__file__).parent / "stores"
 
 # Everyday kinds of setting. A change in how one of them is recognized would make its run start again.
 SETTINGS = [
@@ -25,7 +28,21 @@ def must_not_run(kind, value):
     raise AssertionError("a saved run was started again")
 
 
-@pytest.mark.parametrize("store", sorted((Path(__file__).parent / "stores").iterdir()), ids=lambda p: p.name)
+def as_in_version1(kind, value):
+    """The function that wrote `version2`, from the repository's root."""
+    setting = {"kind": kind, "value": value}
+    return ex.sweep(must_not_run, [setting], store="tests/released/stores/version1", accept_changes=True)[0]
+
+
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="the store knows the bytecode of Python 3.11")
+def test_format_2_still_knows_its_function(tmp_path):
+    store = shutil.copytree(STORES / "version2", tmp_path / "store")
+    assert len(ex.sweep(as_in_version1, SETTINGS, store=store).resumed) == len(SETTINGS)
+    with pytest.raises(ValueError, match="a different one"):
+        ex.sweep(must_not_run, SETTINGS, store=store)
+
+
+@pytest.mark.parametrize("store", sorted(STORES.iterdir()), ids=lambda p: p.name)
 def test_a_released_store_opens_whole(store, tmp_path):
     runs = ex.sweep(
         must_not_run, SETTINGS, store=shutil.copytree(store, tmp_path / "store"), accept_changes=True

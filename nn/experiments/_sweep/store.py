@@ -163,4 +163,7 @@ def _short(digests: Mapping[str, str]) -> dict[str, str]:
 
 
 def _checksum(record: Record) -> str:
-    return hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()
+    text = json.dumps(record, sort_keys=True)
+    if record.get("version") != 1:  # the order of a result's keys is part of it
+        text += json.dumps(record.get("result"))
+    return hashlib.sha256(text.encode()).hexdigest()

@@ -288,6 +288,17 @@ def test_a_damaged_file_is_named_and_run_again(tmp_path, damage):
     assert ex.sweep(square, SETTINGS[3:], store=tmp_path).resumed == (0,)
 
 
+def test_a_formatter_that_sorts_keys_does_not_reorder_a_result(tmp_path):
+    def run():
+        return {"mean": 1, "error": 2}
+
+    ex.sweep(run, [{}], store=tmp_path)
+    (path,) = tmp_path.iterdir()
+    path.write_text(json.dumps(json.loads(path.read_text()), sort_keys=True))
+    with pytest.warns(RuntimeWarning, match="was edited"):
+        assert list(ex.sweep(run, [{}], store=tmp_path)[0].values()) == [1, 2]
+
+
 def test_the_format_is_plain_and_versioned(tmp_path):
     ex.sweep(square, SETTINGS[3:], store=tmp_path)
     (path,) = tmp_path.iterdir()
