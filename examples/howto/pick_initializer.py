@@ -23,11 +23,11 @@ def standardized(values):
     return (values - values.mean(0)) / values.std(0)
 
 
-def small_normal(model):
+def own_orthogonal(model):
     """An initializer of your own works in place, and goes by its name."""
     for layer in model.modules():
         if isinstance(layer, nn.Linear):
-            nn.init.normal_(layer.weight, std=0.02)
+            nn.init.orthogonal_(layer.weight, gain=2**0.5)
             nn.init.zeros_(layer.bias)
 
 
@@ -41,7 +41,7 @@ if __name__ == "__main__":
         hidden=[32] * 20,
         activation=nn.GELU,
         task="regression",
-        schemes=["auto", "kaiming", "xavier", "as_built", small_normal],
+        schemes=["auto", "kaiming", "xavier", "as_built", own_orthogonal],
         folds=folds,
         seeds=seeds,
         epochs=epochs,
@@ -53,5 +53,6 @@ if __name__ == "__main__":
     print(f"Pick {winner!r}: it leaves {errors[winner]:.1%} of the target's variance unexplained.")
 
     ax = result.plot()
-    ax.set(yscale="log", ylim=(errors[winner] / 2, 2), title="20 × 32 GELU, on a table of 400 rows")
+    ax.set(yscale="log", ylim=(errors[winner] / 2, 4), title="20 × 32 GELU, on a table of 400 rows")
+    ax.legend(loc="upper center", ncols=3)
     save(ax.figure, options, "pick_initializer")

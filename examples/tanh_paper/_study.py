@@ -92,11 +92,6 @@ def print_table(header, rows):
         print("|", " | ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)), "|")
 
 
-def mean_and_spread(values, decimals):
-    spread = f" ± {np.std(values, ddof=1):.{decimals}f}" if len(values) > 1 else ""
-    return f"{np.mean(values):.{decimals}f}{spread}"
-
-
 def print_scores(results, varied, paper):
     """Print accuracy and loss beside `paper`: by cell, Xavier's accuracy and loss, and then D + Z's."""
     schemes = list(next(iter(results.values())).loss)
@@ -105,7 +100,7 @@ def print_scores(results, varied, paper):
         rows = []
         for cell, result in results.items():
             best = [scale * result.best(y)[scheme] for scheme in schemes]
-            ours = [mean_and_spread(values, decimals) for values in best]
+            ours = [f"{np.mean(v):.{decimals}f} ± {np.std(v, ddof=1):.{decimals}f}" for v in best]
             theirs = [f"{v:.{decimals}f}" for v in paper[cell][column::2]] if cell in paper else ["", ""]
             rows.append([*cell, len(result.seeds), *ours, *theirs])
         print(f"\nValidation {y}, mean ± s.d. over seeds at the best epoch\n")
