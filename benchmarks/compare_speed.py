@@ -9,8 +9,8 @@ from torch import nn
 from torch.func import functional_call, stack_module_state, vmap
 from torch.nn.functional import cross_entropy
 
-import nn as snn
 from nn import experiments as ex
+from nn._init.initialize import initialize_quietly
 
 SCHEMES, SEEDS, HIDDEN = ("xavier", "fixed_point", "isometric"), 10, [8] * 20
 # A tenth of an epoch of MNIST, so the setup that a real run pays once weighs more here.
@@ -35,7 +35,7 @@ class Network(nn.Module):
 def models(activation):
     for scheme in SCHEMES * SEEDS:
         model = Network(activation)
-        snn.initialize(model, scheme)
+        initialize_quietly(model, scheme)
         yield model
 
 
