@@ -161,9 +161,10 @@ class Fingerprint:
     def _add_definition(self, value: Any) -> None:
         """Pickle sends a function or a class by its name, so what a worker has under that name matters."""
         namespace = getattr(value, "__globals__", None) or modules.namespace_of(value.__module__)
-        found = namespace.get(value.__qualname__)
+        name = value.__qualname__
+        found = namespace.get(name)
         if found is value or (callable(found) and getattr(found, "__wrapped__", None) is value):
-            self._add_variable(namespace, value.__qualname__)
+            self._add_variable(namespace, name)
 
     def _add_variable(self, namespace: Namespace, variable: str) -> None:
         if id(namespace) not in self._labels:

@@ -10,7 +10,7 @@ import platform
 import tempfile
 import uuid
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -137,7 +137,7 @@ class Store:
     def _path(self, key: str) -> Path:
         return self.folder / f"run-{key[:20]}.json"
 
-    def _read(self, key: str, versions: Iterable[int] = (1, VERSION)) -> Record | None:
+    def _read(self, key: str, versions: Container[int] = (1, VERSION)) -> Record | None:
         path = self._path(key)
         try:
             record = json.loads(path.read_bytes())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import pickle
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import BrokenExecutor, Executor, Future, ProcessPoolExecutor, as_completed
 from dataclasses import dataclass, field
 from multiprocessing.reduction import ForkingPickler
@@ -60,7 +60,7 @@ class Task:
 
 
 def distribute(
-    executor: Executor, tasks: list[tuple[Task, Setting]], record: Callable[[int, Outcome], None]
+    executor: Executor, tasks: Iterable[tuple[Task, Setting]], record: Callable[[int, Outcome], None]
 ) -> None:
     """Run the tasks, and `record` each as it ends."""
     futures: dict[Future[Any], int] = {}
