@@ -8,9 +8,9 @@ import os
 import shutil
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -38,33 +38,36 @@ def descriptor(path: Path) -> int | None:
 def write_all(contents: Mapping[PathLike, bytes]) -> None:
     """Write drafts beside the files, and only once all are complete move them into place.
 
-    A pipe, a device or a file that is open as standard output is never replaced: it takes the data as it is.
+    A pipe, a device or a file that is open as standard output is never replaced: it takes the data as it is,
+    and last, so that a reader who stops early costs no file.
     """
     drafts: dict[Path, Path] = {}
-    streams: dict[PathLike, Path | int] = {}
-    try:
+    streams: dict[PathLike, BinaryIO] = {}
+    with ExitStack() as cleanup:
         for name, data in contents.items():
             path = Path(name).expanduser()
             with _errors_naming(name):
                 if (number := descriptor(path)) or (path.exists() and not path.is_file()):
-                    streams[name] = number or path
+                    streams[name] = cleanup.enter_context(open(number or path, "wb", closefd=not number))
                     continue
                 path = path.resolve()
                 draft = drafts[path] = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+                cleanup.callback(_discard, draft)
                 draft.write_bytes(data)
                 if path.exists():
                     path.open("ab").close()  # replacing would get round a file's write protection
                     shutil.copymode(path, draft)
-        for name, target in streams.items():
-            sys.stdout.flush()
-            with _errors_naming(name), open(target, "wb", closefd=isinstance(target, Path)) as stream:
-                stream.write(contents[name])
         for path, draft in drafts.items():
             draft.replace(path)
-    finally:
-        for draft in drafts.values():
-            if draft.exists():
-                draft.unlink()
+        for name, stream in streams.items():
+            sys.stdout.flush()
+            with _errors_naming(name), stream:
+                stream.write(contents[name])
+
+
+def _discard(draft: Path) -> None:
+    if draft.exists():
+        draft.unlink()
 
 
 @contextmanager

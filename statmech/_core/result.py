@@ -51,6 +51,13 @@ class Result:
 
         return xarray.Dataset(self._layout())
 
+    def to_csv(self, path: PathLike) -> None:
+        """Write the result as a table, with every digit. If that fails, an existing file stays whole."""
+        write_all({path: csv_bytes(self._table())})
+
+    def _table(self) -> dict[str, Any]:
+        return columns(self._layout())
+
     def _layout(self) -> Layout:
         """By default `to_dict` is single values and columns, and the first column names the rows."""
         values = self.to_dict()
@@ -78,6 +85,5 @@ def columns(layout: Layout) -> dict[str, Any]:
 class Table(Result):
     """A result whose `to_dict` is columns of one length."""
 
-    def to_csv(self, path: PathLike) -> None:
-        """Write `to_dict()` as a table, with every digit. If that fails, an existing file stays whole."""
-        write_all({path: csv_bytes(self.to_dict())})
+    def _table(self) -> dict[str, Any]:
+        return self.to_dict()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,8 +19,7 @@ from statmech._core.result import Table
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_TRAINING = r"training error $\epsilon_t$"
-_LABELS = {"eps_t": _TRAINING, "training_error": _TRAINING, "Delta": r"specialization $\Delta$"} | LABELS
+_LABELS = LABELS | {"eps_t": LABELS["training_error"]}
 _X_LABELS = {"alpha": ALPHA_LABEL, "load": r"examples per weight $P/KN$"}
 
 
@@ -105,7 +103,7 @@ class Averages(Table):
     def _caution(self, names: list[str]) -> str | None:
         return None
 
-    def _table(self, network: str, *names: str) -> str:
+    def _summary(self, network: str, *names: str) -> str:
         data = self.to_dict()
         columns = {"alpha": data["alpha"], "P": data["P"]}
         for name in filter(data.__contains__, names):
@@ -202,7 +200,7 @@ class Simulation(Averages):
         """R − S."""
         return self.R - self.S
 
-    @cached_property
+    @property
     def Delta_err(self) -> Any:
         """The standard error of `Delta`."""
         return pooled((self.history["R"] - self.history["S"])[..., self.burn_in :])[1]
@@ -210,9 +208,11 @@ class Simulation(Averages):
     def __repr__(self) -> str:
         network, noise = f"{self.machine.g}, K = {self.machine.K}", self.machine.label_noise
         if noise:
-            text = self._table(f"{network}, label noise {noise:g}", "R", "S", "q", "eps_g", "training_error")
+            text = self._summary(
+                f"{network}, label noise {noise:g}", "R", "S", "q", "eps_g", "training_error"
+            )
         else:
-            text = self._table(network, "R", "S", "C", "q", "eps_g")
+            text = self._summary(network, "R", "S", "C", "q", "eps_g")
         if self.machine.K == 1:
             return text
         return (
@@ -273,4 +273,4 @@ class PairSimulation(Averages):
     _COLUMNS = ("alpha", "P", "load", "eps_g", "training_error", "drifting", "acceptance")
 
     def __repr__(self) -> str:
-        return self._table(str(self.machine), "eps_g", "training_error")
+        return self._summary(str(self.machine), "eps_g", "training_error")

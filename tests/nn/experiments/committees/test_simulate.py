@@ -20,7 +20,7 @@ may_drift = pytest.mark.filterwarnings("ignore:the chain is still drifting")
 
 @pytest.fixture(scope="module")
 def run():
-    return ex.simulate(GELU, [3, 12], N=50, beta=0.25)
+    return ex.simulate(GELU, [3, 12], N=50, beta=0.25, measure_q=False)
 
 
 def test_gelu_is_within_ten_percent_of_the_theory(run):
@@ -34,7 +34,7 @@ def test_gelu_is_within_ten_percent_of_the_theory(run):
 
 
 def test_deviation_and_matching_bias_shrink_with_N():
-    small, large = (ex.simulate(GELU, 2, N=N, samples=200) for N in (15, 60))
+    small, large = (ex.simulate(GELU, 2, N=N, samples=200, measure_q=False) for N in (15, 60))
     theory = GELU.learning_curve(2).eps_g
     assert abs(large.eps_g - theory) < abs(small.eps_g - theory) / 2
     assert (small.R - small.S) / (large.R - large.S) == pytest.approx(2, rel=0.1)
@@ -119,7 +119,7 @@ def test_a_chain_that_stops_moving_raises(monkeypatch):
     costs = iter([0.0] * 41 + [1e9] * 150)
     monkeypatch.setattr(TrainingError, "__call__", lambda self, w: next(costs))
     with pytest.raises(sm.ConvergenceError, match="diverged on 100% of its trajectories"):
-        ex.simulate(PAIR, 0, **SMALL)
+        ex.simulate(PAIR, 0, measure_q=False, **SMALL)
 
 
 @may_drift

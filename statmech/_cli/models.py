@@ -1,0 +1,111 @@
+"""From the command's flags to activations, machines and pairs: one for each combination of the lists."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from argparse import Namespace
+from collections.abc import Collection
+from dataclasses import fields, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from statmech._activations import builtin
+from statmech._activations.base import Activation
+from statmech._committee.machine import SoftCommittee
+from statmech._core import checks
+from statmech._teacher_student.pair import TeacherStudent
+
+FAMILIES: dict[str, type[builtin.BuiltIn]] = {
+    "gelu": builtin.GELU,
+    "erf": builtin.Erf,
+    "erfgelu": builtin.ErfGELU,
+    "relu": builtin.ReLU,
+    "leakyrelu": builtin.LeakyReLU,
+    "tanh": builtin.Tanh,
+    "swish": builtin.Swish,
+    "silu": builtin.Swish,
+    "softplus": builtin.Softplus,
+    "mish": builtin.Mish,
+    "elu": builtin.ELU,
+    "sigmoid": builtin.Sigmoid,
+}
+MAX_CASES = 100
+
+
+def flag(name: str) -> str:
+    """The flag that sets `name`. ELU's alpha says whose it is, since alpha is also the size of the data."""
+    return f"-{name}" if len(name) == 1 else f"--{name.replace('alpha', 'elu_alpha').replace('_', '-')}"
+
+
+def _takes(family: str, parameter: str) -> bool:
+    return parameter in {field.name for field in fields(FAMILIES[family])}
+
+
+def check_parameters(options: Namespace) -> None:
+    """Refuse a parameter that none of the named activations has."""
+    for prefix, named in (("", options.activation), ("teacher_", options.teacher or options.activation)):
+        for parameter in builtin.PARAMETERS:
+            if prefix + parameter in options.numbers and not any(_takes(name, parameter) for name in named):
+                takers = ", ".join(name for name in FAMILIES if _takes(name, parameter))
+                raise ValueError(f"{flag(prefix + parameter)} applies to {takers}, not to {', '.join(named)}")
+
+
+def has_teacher(options: Namespace) -> bool:
+    """Whether any flag of the group "another teacher" was given."""
+    given = (options.teacher, options.readout, options.teacher_readout, options.effort)
+    return any(x is not None for x in given) or any(
+        name == "M" or name.startswith("teacher_") for name in options.numbers
+    )
+
+
+class Case(NamedTuple):
+    """One value of each list. `varied` holds those that tell this case from the others."""
+
+    values: dict[str, Any]
+    varied: dict[str, Any]
+    options: Namespace
+
+    def numbers(self, names: Collection[str], prefix: str = "") -> dict[str, Any]:
+        """Those of `names` that were given."""
+        return {
+            name: self.values[prefix + name] for name in names if self.values.get(prefix + name, "") != ""
+        }
+
+    def activations(self) -> tuple[Activation, Activation]:
+        """The student's and the teacher's."""
+        student = FAMILIES[self.values["activation"]](**self.numbers(builtin.PARAMETERS))
+        teacher = FAMILIES[self.values["teacher"]]() if "teacher" in self.values else student
+        teacher = replace(teacher, **self.numbers(builtin.PARAMETERS, "teacher_"))
+        return (student.centered(), teacher.centered()) if self.options.centered else (student, teacher)
+
+    def machine(self) -> SoftCommittee:
+        """The matched machine."""
+        given = {"K": 5, "approximation": self.options.approximation}
+        return SoftCommittee(self.activations()[0], **given | self.numbers(("K", "beta", "label_noise")))
+
+    def pair(self) -> TeacherStudent:
+        """The student with its teacher."""
+        student, teacher = self.activations()
+        given = {"K": 5, "readout": self.options.readout, "teacher_readout": self.options.teacher_readout}
+        return TeacherStudent(student, teacher=teacher, **given | self.numbers(("K", "M", "label_noise")))
+
+
+def cases(options: Namespace) -> list[Case]:
+    """Every combination of the lists. A parameter is "" where its activation does not have it."""
+    lists = {"activation": options.activation} | ({"teacher": options.teacher} if options.teacher else {})
+    lists |= {name: np.ravel(values) for name, values in options.numbers.items()}
+    checks.size("the number of combinations of the lists", math.prod(map(len, lists.values())), MAX_CASES)
+    found: list[Case] = []
+    for row in itertools.product(*(np.asarray(values).tolist() for values in lists.values())):
+        values = dict(zip(lists, row, strict=True))
+        owners = {"": values["activation"], "teacher_": values.get("teacher", values["activation"])}
+        for (prefix, family), parameter in itertools.product(owners.items(), builtin.PARAMETERS):
+            if prefix + parameter in values and not _takes(family, parameter):
+                values[prefix + parameter] = ""
+        if values not in [case.values for case in found]:
+            found.append(
+                Case(values, {name: values[name] for name in lists if len(lists[name]) > 1}, options)
+            )
+    return found
