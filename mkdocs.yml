@@ -32,6 +32,7 @@ plugins:
             docstring_section_style: list
             docstring_options: { warn_missing_types: false }
             members_order: source
+            heading_level: 3
             show_bases: false
             show_source: false
             show_root_heading: true
@@ -39,14 +40,22 @@ plugins:
             merge_init_into_class: true
             filters: ["!^_", "^__call__$"]
             preload_modules: [statmech]
-            inherited_members: [to_csv, to_dict]
+            inherited_members: [to_csv, to_dict, to_frame, to_xarray]
 
 nav:
-  - Overview: index.md
-  - tutorial.md
-  - Soft committee machines: [activations.md, committees.md, pairs.md, command.md, theory.md, equations.md, simulation.md]
-  - Deep tanh networks: [fixedpoint.md, initializers.md, diagnose.md]
-  - Experiments: [compare.md, pinn.md, sweep.md]
-  - Evidence: [claims.md, tanh_classifiers.md, tanh_pinns.md, limits.md, speed.md]
-  - API: [api/statmech.md, api/fixedpoint.md, api/nn.md, api/experiments.md]
+  - Start: [index.md, tutorial.md, questions.md, gallery.md]
+  - Committee machines:
+      [activations.md, committees.md, pairs.md, online.md, temperature.md, simulation.md, command.md]
+  - Deep networks: [initializers.md, diagnose.md, fixedpoint.md]
+  - Your own experiments: [compare.md, pinn.md, sweep.md]
+  - Behind the numbers: [theory.md, equations.md, limits.md, speed.md, literature.md]
+  - The two papers: [claims.md, gelu_paper.md, tanh_signals.md, tanh_classifiers.md, tanh_pinns.md]
+  - API:
+      - api/activations.md
+      - api/committees.md
+      - api/pairs.md
+      - api/simulation.md
+      - api/initializers.md
+      - api/fixedpoint.md
+      - api/experiments.md
   - Project: [architecture.md]
