@@ -39,19 +39,19 @@ def _unit_vector(x: ArrayLike, noise: float) -> Array:
 
 
 def gain_distribution(x: ArrayLike, *, noise: float = DEFAULT_NOISE) -> Any:
-    """The distribution of each unit's gain at the input `x`, by the paper's Eq. 2.
+    r"""The distribution of each unit's gain at the input `x`, by the paper's Eq. 2.
 
     Parameters
     ----------
     x : array_like, shape (n,)
         The layer's input, with no zero entry.
     noise : float
-        σ_z √n, the paper's α. It must be positive, because a normal distribution needs a width.
+        The paper's $\alpha = \sigma_z \sqrt{n}$. It must be positive, as a normal distribution's width is.
 
     Returns
     -------
     scipy.stats frozen distribution
-        A normal with an entry per unit: mean 1, and standard deviation σ_z ‖x‖ / |x_i|.
+        A normal with an entry per unit: mean 1, and standard deviation $\sigma_z \|x\| / |x_i|$.
 
     Examples
     --------
@@ -69,7 +69,7 @@ def gain_distribution(x: ArrayLike, *, noise: float = DEFAULT_NOISE) -> Any:
 
 
 def sample_gains(x: ArrayLike, samples: int, *, noise: float = DEFAULT_NOISE, rng: Seed = None) -> Array:
-    """Draw matrices W = D + Z, and return each unit's gain at the input `x` by the paper's Eq. 1.
+    r"""Draw matrices $W = D + Z$, and return each unit's gain at the input `x` by the paper's Eq. 1.
 
     Parameters
     ----------
@@ -78,14 +78,14 @@ def sample_gains(x: ArrayLike, samples: int, *, noise: float = DEFAULT_NOISE, rn
     samples : int
         How many matrices to draw. ``samples * n`` may be up to 10⁸, and ``samples * n**2`` up to 10¹¹.
     noise : float
-        σ_z √n, the paper's α.
+        The paper's $\alpha = \sigma_z \sqrt{n}$.
     rng : int or numpy.random.Generator, optional
         The same seed gives the same samples on any number of threads (``NUMBA_NUM_THREADS``).
 
     Returns
     -------
     ndarray, shape (samples, n)
-        a_i = w_ii + Σ_{j≠i} w_ij x_j / x_i, so that the layer maps x_i to tanh(a_i x_i).
+        $a_i = w_{ii} + \sum_{j \neq i} w_{ij} x_j / x_i$, so that the layer maps $x_i$ to $\tanh(a_i x_i)$.
 
     Notes
     -----

@@ -13,30 +13,32 @@ from fixedpoint._schemes.weights import check_noise
 from fixedpoint._signals.network import Network
 from statmech._core import checks, display
 from statmech._core.checks import Array, Seed
-from statmech._core.result import Result
+from statmech._core.result import Layout, Result, columns
 
 if TYPE_CHECKING:
+    import pandas
     from matplotlib.axes import Axes
 
 _POWERS = np.arange(-20, 21)  # The tail is measured at these powers of two.
+_AXES = {"tail": "threshold", "run_count": "run_length"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GainTrace(Result):
-    """The gains of every input and unit, pooled over the layers.
+    r"""The gains of every input and unit, pooled over the layers.
 
     Attributes
     ----------
     noise : float
-        The paper's α.
+        The paper's $\alpha$.
     above_one, negative : float
-        The shares of gains with a_i > 1 and with a_i < 0.
+        The shares of gains with $a_i > 1$ and with $a_i < 0$.
     saturation : float
-        The share of activations with |x| > 0.9, averaged over the layers.
+        The share of activations with $|x| > 0.9$, averaged over the layers.
     threshold, tail : ndarray
-        The share of gains with |a_i − 1| >= threshold, at each power of two from 2⁻²⁰ to 2²⁰.
+        The share of gains with $|a_i - 1|$ at or above `threshold`, each power of two from 2⁻²⁰ to 2²⁰.
     run_length, run_count : ndarray of int
-        How many times a unit had a_i <= 1 for exactly that many layers in a row, and then a_i > 1.
+        How many times a unit had $a_i \leq 1$ for exactly that many layers in a row, and then $a_i > 1$.
     longest_run : int
         The longest such run, counting those that never ended. The paper's condition (ii) asks that none
         last for ever.
@@ -64,11 +66,24 @@ class GainTrace(Result):
         scalars = {name: value for name, value in self.to_dict().items() if np.ndim(value) == 0}
         return display.table(scalars, digits=4)
 
+    def to_frame(self, y: str = "tail") -> pandas.DataFrame:
+        """A pandas table of ``"tail"`` by threshold, or ``"run_count"`` by length, with the scalars."""
+        import pandas
+
+        kept = [(), (_AXES[checks.choice("y", y, _AXES)],)]
+        return pandas.DataFrame(columns({k: v for k, v in self._layout().items() if v[0] in kept}))
+
+    def _layout(self) -> Layout:
+        return {
+            name: ((_AXES.get(name, name),) if np.ndim(value) else (), value)
+            for name, value in self.to_dict().items()
+        }
+
     def plot(self, y: str = "tail", *, ax: Axes | None = None, **line_options: Any) -> Axes:
         """Plot ``"tail"`` against the threshold, or ``"run_count"`` against the length; return the axes."""
         x: NDArray[Any]
         values: NDArray[Any]
-        if checks.choice("y", y, ("tail", "run_count")) == "tail":
+        if checks.choice("y", y, _AXES) == "tail":
             x, values, labels = self.threshold, self.tail, ("$t$", r"share of gains with $|a_i - 1| \geq t$")
         else:
             x, values, labels = (
@@ -91,14 +106,14 @@ def trace_gains(
     burn_in: int = 0,
     progress: bool = True,
 ) -> GainTrace:
-    """Send inputs through a network of D + Z, and pool the gains a_i (Eq. 1) that they meet.
+    r"""Send inputs through a network of D + Z, and pool the gains $a_i$ (Eq. 1) that they meet.
 
     Parameters
     ----------
     inputs, widths, noise, rng, progress
         As in `propagate`, which runs the same network for the same `rng`.
     burn_in : int
-        How many of the first layers to leave out. The activations take some 10/noise² layers to settle.
+        How many of the first layers to leave out. The activations take some $10/\alpha^2$ layers to settle.
 
     Returns
     -------
@@ -106,11 +121,11 @@ def trace_gains(
 
     Notes
     -----
-    A run follows a unit along D: it forks where a layer widens, and is cut off where a narrowing layer drops
-    the unit. A unit whose input is 0 has no gain; it is left out, and its run is cut off too.
+    A run follows a unit along $D$: it forks where a layer widens, and is cut off where a narrowing layer
+    drops the unit. A unit whose input is 0 has no gain; it is left out, and its run is cut off too.
 
-    Z is symmetric and independent of the layer's input, so a_i > 1 is a fair coin at any positive noise, and
-    a share 2⁻ᵏ of the runs has length k.
+    $Z$ is symmetric and independent of the layer's input, so $a_i > 1$ is a fair coin at any positive noise,
+    and a share $2^{-k}$ of the runs has length $k$.
 
     Examples
     --------

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FixedPoints(Table):
-    """The fixed points of tanh(ax), one to a row: gain by gain, and rising within each gain.
+    r"""The fixed points of $\tanh(ax)$, one to a row: gain by gain, and rising within each gain.
 
     Attributes
     ----------
@@ -29,9 +29,9 @@ class FixedPoints(Table):
     x : ndarray
         The fixed point.
     slope : ndarray
-        The derivative of tanh(ax) there: the factor by which one step multiplies a small offset.
+        The derivative of $\tanh(ax)$ there: the factor by which one step multiplies a small offset.
     stable : ndarray of bool
-        Whether nearby orbits converge to it. At a = 1 they do, although the slope is 1.
+        Whether nearby orbits converge to it. At $a = 1$ they do, although the slope is 1.
 
     Examples
     --------
@@ -50,9 +50,10 @@ class FixedPoints(Table):
         return display.table(self.to_dict())
 
     def plot(self, y: str = "x", *, ax: Axes | None = None, **line_options: Any) -> Axes:
-        """Plot ``"x"`` (the bifurcation diagram) or ``"slope"`` against a. Unstable points are hollow."""
+        """Plot ``"x"`` (the bifurcation diagram) or ``"slope"`` against $a$. Unstable points are hollow."""
         values = getattr(self, checks.choice("y", y, ("x", "slope")))
-        ax = display.axes(ax, "gain $a$", "fixed point" if y == "x" else "slope at the fixed point")
+        quantity = "fixed point" if y == "x" else "slope at the fixed point"
+        ax = display.axes(ax, "gain $a$", quantity if self.stable.all() else f"{quantity} (hollow: unstable)")
         options: dict[str, Any] = {"marker": "o", "markersize": 4, "linestyle": ""}
         options |= display.spelled_out(line_options)
         (line,) = ax.plot(self.a[self.stable], values[self.stable], **options)
@@ -62,7 +63,7 @@ class FixedPoints(Table):
 
 
 def fixed_points(a: ArrayLike) -> FixedPoints:
-    """All fixed points of tanh(ax), with their stability.
+    r"""All fixed points of $\tanh(ax)$, with their stability.
 
     Parameters
     ----------
@@ -72,7 +73,7 @@ def fixed_points(a: ArrayLike) -> FixedPoints:
     Returns
     -------
     FixedPoints
-        For each gain, 0 alone if a <= 1, and otherwise −ξ_a, 0 and ξ_a (the paper's Lemma 1).
+        For each gain, 0 alone if $a \leq 1$, and otherwise $-\xi_a$, 0 and $\xi_a$ (the paper's Lemma 1).
 
     Examples
     --------
@@ -97,7 +98,7 @@ def fixed_points(a: ArrayLike) -> FixedPoints:
 
 
 def iterate(a: ArrayLike, x0: ArrayLike, steps: int | None = None) -> Array:
-    """The orbit of x → tanh(ax), with a constant gain or one per step.
+    r"""The orbit of $x \mapsto \tanh(ax)$, with a constant gain or one per step.
 
     Parameters
     ----------
@@ -112,7 +113,7 @@ def iterate(a: ArrayLike, x0: ArrayLike, steps: int | None = None) -> Array:
     Returns
     -------
     ndarray
-        x_0 .. x_n along axis 0; at most 10⁸ numbers.
+        $x_0, \dots, x_n$ along axis 0; at most 10⁸ numbers.
 
     Examples
     --------

@@ -30,7 +30,7 @@ def solve_each(name: str, a: checks.Array) -> Any:
 
 
 def xi(a: Any, *, dps: int | None = None) -> Any:
-    """The largest fixed point of tanh(ax): positive for a > 1, and 0 otherwise.
+    r"""The largest fixed point of $\tanh(ax)$: positive for $a > 1$, and 0 otherwise.
 
     Parameters
     ----------
@@ -43,12 +43,12 @@ def xi(a: Any, *, dps: int | None = None) -> Any:
     Returns
     -------
     float or ndarray
-        ξ_a, in the shape of `a`; within 4 ulp for every double.
+        $\xi_a$, in the shape of `a`; within 4 ulp for every double.
 
     Notes
     -----
-    This is the ξ_a of the paper's Lemma 1. It rises as √(3(a − 1)) from a = 1, and nears 1 as
-    1 − 2 exp(−2a).
+    This is the $\xi_a$ of the paper's Lemma 1. It rises as $\sqrt{3(a - 1)}$ from $a = 1$, and nears 1 as
+    $1 - 2 e^{-2a}$.
 
     Examples
     --------
@@ -110,7 +110,7 @@ def _xi_precise(a: Fraction, dps: int, context: Any) -> Any:
 
 
 def xi_derivative(a: ArrayLike) -> Any:
-    """The derivative of ξ_a with respect to a.
+    r"""The derivative of $\xi_a$ with respect to $a$.
 
     Parameters
     ----------
@@ -120,8 +120,8 @@ def xi_derivative(a: ArrayLike) -> Any:
     Returns
     -------
     float or ndarray
-        ξ (1 − ξ²) / [1 − a (1 − ξ²)] for a > 1, and 0 for a < 1. At a = 1 it is infinity, the derivative
-        from the right.
+        $\xi (1 - \xi^2) / [1 - a (1 - \xi^2)]$ for $a > 1$, and 0 for $a < 1$. At $a = 1$ it is infinity, the
+        derivative from the right.
 
     Examples
     --------
@@ -133,7 +133,7 @@ def xi_derivative(a: ArrayLike) -> Any:
 
 
 def gain_for(xi: ArrayLike) -> Any:
-    """The gain a whose fixed point is `xi`: the inverse of `fixedpoint.xi`.
+    r"""The gain $a$ whose fixed point is `xi`: the inverse of `fixedpoint.xi`.
 
     Parameters
     ----------
@@ -143,7 +143,7 @@ def gain_for(xi: ArrayLike) -> Any:
     Returns
     -------
     float or ndarray
-        atanh(ξ)/ξ. At ξ = 0 it is 1, the largest gain that has no other fixed point.
+        $\operatorname{atanh}(\xi) / \xi$. At $\xi = 0$ it is 1, the largest gain with no other fixed point.
 
     Examples
     --------

@@ -68,7 +68,7 @@ def weights(
     scheme : {"fixed_point", "isometric", "mirrored", "xavier", "kaiming", "orthogonal"}
         See Notes.
     noise : float
-        The paper's α. Only the first two schemes use it.
+        The paper's $\alpha$. Only the first two schemes use it.
     rng : int or numpy.random.Generator, optional
         The source of randomness. It is drawn from as the matrices are asked for.
     activation : statmech.Activation, optional
@@ -88,16 +88,17 @@ def weights(
     -----
     ``"fixed_point"``
         The paper's $D + Z$. Row $i$ of $D$ has a 1 in column $i$ mod fan_in, and $Z$ is normal with variance
-        noise²/fan_in.
+        $\alpha^2$/fan_in.
     ``"isometric"``
-        $g_\ell O_\ell E O_{\ell-1}^T$, where each $O$ is a Haar-random frame that two neighbouring layers
+        $\gamma_\ell O_\ell E O_{\ell-1}^T$, where each $O$ is a Haar-random frame that neighbouring layers
         share, and $E$ is the rectangular identity. With widths $n_\ell$, the smallest so far $d_\ell$,
-        $g_\ell^2 = (1 + \alpha^2) (n_\ell / n_{\ell-1}) (d_{\ell-1} / d_\ell)$.
+        $\gamma_\ell^2 = (1 + \alpha^2) (n_\ell / n_{\ell-1}) (d_{\ell-1} / d_\ell)$.
     ``"mirrored"``
-        $[[U, -U], [-U, U]] / c$ with $c = g'(0^+) + g'(0^-)$. The first layer is $[U; -U]$ and the last
-        $[U, -U] / c$. The $U$ are isometric without noise, at half the hidden widths. Where
-        $g(x) - g(-x) = cx$, as for GELU, ReLU, SiLU and softplus, the network computes their product.
-        The unit that an odd width leaves over repeats the first, and the next layer does not read it.
+        $\frac{1}{c} \begin{pmatrix} U & -U \\ -U & U \end{pmatrix}$ with $c = g'(0^+) + g'(0^-)$. The first
+        layer has only the left column and no $1/c$, and the last only the upper row. The $U$ are isometric
+        without noise, at half the hidden widths. Where $g(x) - g(-x) = cx$, as for GELU, ReLU, SiLU and
+        softplus, the network computes their product. The unit that an odd width leaves over repeats the
+        first, and the next layer does not read it.
     ``"xavier"``
         Normal, with variance 2/(fan_in + fan_out).
     ``"kaiming"``

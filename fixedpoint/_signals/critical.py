@@ -67,7 +67,7 @@ class CriticalPoint(Table):
 
 
 def critical_point(g: Activation, sigma_b2: ArrayLike = 0.0) -> CriticalPoint:
-    """The weight variance at which a wide, deep network neither shrinks nor stretches small differences.
+    r"""The weight variance at which a wide, deep network neither shrinks nor stretches small differences.
 
     Parameters
     ----------
@@ -79,14 +79,14 @@ def critical_point(g: Activation, sigma_b2: ArrayLike = 0.0) -> CriticalPoint:
     Returns
     -------
     CriticalPoint
-        Where there are several, the one with the smallest q.
+        Where there are several, the one with the smallest $q$.
 
     Raises
     ------
     ValueError
-        If none is found with q up to 10¹²: for softplus, for ReLU with biases, or for a g with a jump.
+        If none is found with $q$ up to 10¹²: for softplus, for ReLU with biases, or for a $g$ with a jump.
     statmech.ConvergenceError
-        If rounding leaves q uncertain by more than one part in 10⁶.
+        If rounding leaves $q$ uncertain by more than one part in 10⁶.
 
     Warns
     -----
@@ -95,11 +95,14 @@ def critical_point(g: Activation, sigma_b2: ArrayLike = 0.0) -> CriticalPoint:
 
     Notes
     -----
-    With weights N(0, σ_w²/fan_in), biases N(0, σ_b²) and x ~ N(0, q), the point solves
+    With weights of variance $\sigma_w^2$/fan_in, biases of variance $\sigma_b^2$ and $x \sim N(0, q)$, the
+    point solves
 
-        q = σ_w² E[g(x)²] + σ_b²        σ_w² E[g′(x)²] = 1.
+    $$
+    q = \sigma_w^2 \, \mathrm{E}[g(x)^2] + \sigma_b^2, \qquad \sigma_w^2 \, \mathrm{E}[g'(x)^2] = 1.
+    $$
 
-    It does not describe D + Z, whose weights are not centred.
+    It does not describe $D + Z$, whose weights are not centred.
 
     Examples
     --------

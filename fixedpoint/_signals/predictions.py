@@ -22,17 +22,17 @@ _NODES = np.exp(_STEP * np.arange(-110, 400))
 
 
 def stationary_variance(noise: ArrayLike = DEFAULT_NOISE) -> Any:
-    """The variance at which activations settle under D + Z, in the limit of wide layers and small noise.
+    r"""The variance at which activations settle under D + Z, in the limit of wide layers and small noise.
 
     Parameters
     ----------
     noise : array_like
-        The paper's α.
+        The paper's $\alpha$.
 
     Returns
     -------
     float or ndarray
-        q = 6 [Γ(¾)/Γ(¼)]² noise² ≈ 0.685 noise².
+        $q = 6 \, [\Gamma(3/4) / \Gamma(1/4)]^2 \alpha^2 \approx 0.685 \, \alpha^2$.
 
     Warns
     -----
@@ -41,9 +41,9 @@ def stationary_variance(noise: ArrayLike = DEFAULT_NOISE) -> Any:
 
     Notes
     -----
-    A layer moves a unit by −x³/3, plus a normal step of variance noise² q. That diffusion settles at
-    p(x) ∝ exp(−x⁴/(6 noise² q)), and q must be the variance of p. Narrow layers settle lower: use
-    `propagate` for those.
+    A layer moves a unit by $-x^3/3$, plus a normal step of variance $\alpha^2 q$. That diffusion settles at
+    $p(x) \propto \exp(-x^4 / 6 \alpha^2 q)$, and $q$ must be the variance of $p$. Narrow layers settle lower:
+    use `propagate` for those.
 
     Examples
     --------
@@ -62,14 +62,14 @@ def stationary_variance(noise: ArrayLike = DEFAULT_NOISE) -> Any:
 
 
 def lyapunov_exponent(width: ArrayLike, noise: ArrayLike = DEFAULT_NOISE) -> Any:
-    """How fast a small signal grows under D + Z, in log amplitude per layer.
+    r"""How fast a small signal grows under D + Z, in log amplitude per layer.
 
     Parameters
     ----------
     width : array_like of int
-        The width n of every layer.
+        The width $n$ of every layer.
     noise : array_like
-        The paper's α.
+        The paper's $\alpha$.
 
     Returns
     -------
@@ -78,9 +78,9 @@ def lyapunov_exponent(width: ArrayLike, noise: ArrayLike = DEFAULT_NOISE) -> Any
 
     Notes
     -----
-    While tanh is linear, a layer multiplies the squared length of any signal by Y = σ²X, where
-    σ² = noise²/n, and X is noncentral χ² with n degrees of freedom and noncentrality 1/σ². The exponent is
-    ½ E ln Y, which is noise² (n − 2)/2n for small noise.
+    While tanh is linear, a layer multiplies the squared length of any signal by $Y = \sigma^2 X$, where
+    $\sigma^2 = \alpha^2 / n$, and $X$ is noncentral $\chi^2$ with $n$ degrees of freedom and noncentrality
+    $1 / \sigma^2$. The exponent is $\frac12 \mathrm{E} \ln Y$, or $\alpha^2 (n - 2) / 2n$ for small noise.
 
     Examples
     --------

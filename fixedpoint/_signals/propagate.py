@@ -33,7 +33,7 @@ _LABELS = {
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Propagation(Table):
-    """The outputs of the activation function, summarized at each recorded layer.
+    r"""The outputs of the activation function, summarized at each recorded layer.
 
     Attributes
     ----------
@@ -42,19 +42,19 @@ class Propagation(Table):
     range, variance : ndarray
         Largest minus smallest, and the variance, over all inputs and units.
     rank : ndarray
-        How many directions the inputs still span: the participation ratio (Σλ)²/Σλ² of the eigenvalues of
-        their uncentred second moments. A signal that is exactly zero has rank 0.
+        How many directions the inputs still span: the participation ratio $(\sum \lambda)^2 / \sum \lambda^2$
+        of the eigenvalues of their uncentred second moments. A signal that is exactly zero has rank 0.
     cosine : ndarray
         The mean cosine over all pairs of different inputs. A zero vector has cosine 0 with every other, and
         a single input, which has no pair, gives NaN.
     rms_cosine : ndarray
-        The root mean square of the same cosines. tanh is odd, so inputs collapse onto ±v; `cosine` can then
-        stay at 0, while this goes to 1.
+        The root mean square of the same cosines. tanh is odd, so inputs collapse onto $\pm v$; `cosine` can
+        then stay at 0, while this goes to 1.
     gain_above_one : ndarray
-        The share of gains a_i > 1, where a_i is a unit's preactivation over the input that D copies to it
-        (Eq. 1). Units whose input is 0 have no gain and are left out; with none left, the share is 0.
+        The share of gains $a_i > 1$, where $a_i$ is a unit's preactivation over the input that $D$ copies to
+        it (Eq. 1). Units whose input is 0 have no gain and are left out; with none left, the share is 0.
     saturation : ndarray
-        The share of activations with |x| > 0.9. For an activation other than tanh it is the share at
+        The share of activations with $|x| > 0.9$. For an activation other than tanh it is the share at
         which the slope is as small: below 0.19 of the steepest slope between −3 and 3.
 
     Examples

@@ -43,6 +43,25 @@ def test_prints_a_short_table_and_survives_pickling(case):
     np.testing.assert_equal(pickle.loads(pickle.dumps(result)).to_dict(), result.to_dict())
 
 
+def test_tables_and_datasets_hold_the_fields(case):
+    result, default, other = case
+    np.testing.assert_array_equal(result.to_frame()[default], getattr(result, default))
+    np.testing.assert_array_equal(result.to_xarray()[other], getattr(result, other))
+
+
+def test_a_trace_has_a_table_for_each_of_its_axes():
+    trace = fp.trace_gains(INPUTS, [4] * 30, rng=0)
+    runs = trace.to_frame("run_count")
+    assert list(runs.run_count) == list(trace.run_count)
+    assert set(runs.longest_run) == {trace.longest_run}
+    assert set(trace.to_frame()) ^ set(runs) == {"threshold", "tail", "run_length", "run_count"}
+
+
+@pytest.mark.parametrize("sigma_b2", [0.1, [[0.1, 0.2], [0.3, 0.4]]])
+def test_critical_points_of_any_shape_have_a_row_each(sigma_b2):
+    assert list(fp.critical_point(sm.Erf(), sigma_b2).to_frame().sigma_b2) == list(np.ravel(sigma_b2))
+
+
 def test_plots_the_field_asked_for(case):
     result, default, other = case
     for name, ax in [(default, result.plot()), (other, result.plot(y=other))]:
