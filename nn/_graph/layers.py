@@ -109,6 +109,11 @@ class Layer:
     """Whether it is registered under several names, which without a trace must be taken for reuse."""
 
     @property
+    def title(self) -> str:
+        """What a message calls it."""
+        return f"layer {self.name!r}" if self.name else "the model"
+
+    @property
     def is_feedforward(self) -> bool:
         """Whether it is dense or convolutional, and has a weight to write."""
         return bool(self.weights) and not isinstance(self.module, nn.RNN | nn.RNNCell)

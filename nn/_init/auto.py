@@ -41,7 +41,7 @@ class Auto:
         self, wiring: Wiring, measurements: Measurements, scale_of: Callable[[object], Slot | None]
     ) -> None:
         self._wiring, self._scale_of = wiring, scale_of
-        self._levels = Levels(wiring.roles, measurements)
+        self._levels, self._measurements = Levels(wiring.roles, measurements), measurements
         self._residuals = {r.add: r for r in residuals(wiring.graph) if not self._is_recurrence(r)}
         self._in_branch = {node for r in self._residuals.values() for node in r.last_layers}
         self._amplitudes: dict[Step, float] = {}
@@ -86,7 +86,10 @@ class Auto:
             values = levels[source][feed.origin]
             is_paired = feed.writer is not None and self.recipes[feed.writer].block
             sizes.append(size(values - values[::-1] if is_paired else values))
-        if source in levels.measured:  # so that ordinary inputs all give the same weights
+        if source in levels.measured:
+            if not self._measurements.is_finite(source):
+                raise ValueError(f"inputs must be finite, but {step.layer.title} reads NaN or infinity")
+            # So that ordinary inputs all give the same weights.
             sizes = [1.0 if 0.5 <= each <= 2 else each for each in sizes]
         recipe.read(self.recipes, sizes)
 

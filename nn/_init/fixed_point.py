@@ -22,18 +22,18 @@ def fixed_point_(
     groups: int = 1,
     generator: torch.Generator | None = None,
 ) -> Tensor:
-    """Fill a weight with the identity plus small noise, in place, as the functions of `torch.nn.init` do.
+    r"""Fill a weight with the identity plus small noise, in place, as the functions of `torch.nn.init` do.
 
     Parameters
     ----------
     tensor : Tensor
         A floating-point weight of shape ``(out, in)``, or ``(out, in / groups, *window)``.
     noise : float
-        The standard deviation of Z times the square root of the fan; the paper's α.
+        The standard deviation of $Z$ times the square root of the fan; the paper's $\alpha$.
     mode : {"fan_in", "fan_out"}
-        The fan that scales Z: the paper's, or that of its authors' code.
+        The fan that scales $Z$: the paper's, or that of its authors' code.
     groups : int
-        The groups of a convolution. Each gets its own D, and fans count within one group.
+        The groups of a convolution. Each gets its own $D$, and fans count within one group.
     generator : torch.Generator, optional
         The source of randomness, on the tensor's device.
 
@@ -48,9 +48,9 @@ def fixed_point_(
 
     Notes
     -----
-    W = D + Z, where D[i, i mod in] = 1 and Z is normal with variance noise² / fan (section 3.2 of "Robust
-    Weight Initialization for Tanh Neural Networks with Fixed Point Analysis"). A window of size k has D at
-    tap (k − 1) // 2.
+    $W = D + Z$, where $D_{ij} = 1$ for $j = i \bmod n_\mathrm{in}$, and $Z$ is normal with variance
+    $\alpha^2 / \mathrm{fan}$ (section 3.2 of "Robust Weight Initialization for Tanh Neural Networks with
+    Fixed Point Analysis"). A window of size ``k`` has $D$ at tap ``(k - 1) // 2``.
 
     Examples
     --------

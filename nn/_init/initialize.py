@@ -45,9 +45,9 @@ def initialize(
     model : torch.nn.Module
         Changed in place. It may be compiled, or wrapped in `DataParallel`.
     scheme : {"fixed_point", "auto", "mirrored", "isometric", "xavier", "kaiming", "orthogonal"}
-        The paper's D + Z (see `fixed_point_`), one of the three in Notes, or a baseline.
+        The paper's $D + Z$ (see `fixed_point_`), one of the three in Notes, or a baseline.
     noise : float
-        The paper's α for "fixed_point", and the excess gain for "isometric". The others ignore it.
+        The paper's $\alpha$ for "fixed_point", and the excess gain for "isometric". The others ignore it.
     inputs : Tensor, tuple or dict, optional
         The argument, the arguments or the keyword arguments of one forward pass, which runs on a copy of the
         model. "auto" needs them, except for a `Sequential` that begins with a `Linear`. Without them,
@@ -66,8 +66,8 @@ def initialize(
     Raises
     ------
     ValueError
-        If the scheme needs `inputs` and has none; or for "mirrored", if a hidden layer has a width of 1, or
-        an activation that is odd or has $c = 0$.
+        If the scheme needs `inputs` and has none; for "auto", if they are not finite; for "mirrored", if a
+        hidden layer has a width of 1, or an activation that is odd or has $c = 0$.
 
     Warns
     -----
@@ -80,15 +80,21 @@ def initialize(
     ``"isometric"`` gives the output of layer $\ell$ a Haar-random frame $O_\ell$, and sets
 
     $$
-    W_\ell = g_\ell O_\ell E O_{\ell-1}^T, \qquad
-    g_\ell^2 = (1 + \alpha^2) \frac{n_\ell}{n_{\ell-1}} \frac{d_{\ell-1}}{d_\ell},
+    W_\ell = \gamma_\ell O_\ell E O_{\ell-1}^T, \qquad
+    \gamma_\ell^2 = (1 + \alpha^2) \frac{n_\ell}{n_{\ell-1}} \frac{d_{\ell-1}}{d_\ell},
     $$
 
     where $E$ is the rectangular identity, $n_\ell$ the width and $d_\ell$ the smallest width so far. A chain
     ends where shapes do not join, at a fork or a merge, and at a grouped, recurrent or reused layer.
 
-    ``"mirrored"`` sets $W = [[U, -U], [-U, U]] / c$, where the $U$ are isometric at half the width and
-    $c = g'(0^+) + g'(0^-)$. With GELU, ReLU, SiLU or softplus the network then starts as a linear map.
+    ``"mirrored"`` sets
+
+    $$
+    W = \frac{1}{c} \begin{pmatrix} U & -U \\ -U & U \end{pmatrix}, \qquad c = g'(0^+) + g'(0^-),
+    $$
+
+    where $g$ is the activation, and the $U$ are isometric at half the width. With GELU, ReLU, SiLU or
+    softplus the network then starts as a linear map.
 
     ``"auto"`` finds the activation after each layer by what it computes. It takes mirrored pairs, or a signal
     small enough for the activation to be nearly linear, or both. It starts residual branches small, for

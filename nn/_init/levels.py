@@ -26,9 +26,12 @@ class Measurements(dict[Node, tuple[Tensor, Tensor]]):
             self[node] = torch.var_mean(value.detach().float(), correction=0)
 
     def normal(self, node: Node) -> Array:
-        """The values of a normal variable with those moments."""
-        variance, centre = map(float, self.get(node, (1.0, 0.0)))
+        """The values of a normal variable with those moments, or a standard one if they are no guide."""
+        variance, centre = map(float, self[node]) if node in self and self.is_finite(node) else (1.0, 0.0)
         return centre + math.sqrt(variance) * NORMAL
+
+    def is_finite(self, node: Node) -> bool:
+        return all(map(math.isfinite, self.get(node, ())))
 
 
 class Levels(dict[Node, Level]):

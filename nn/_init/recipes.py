@@ -99,7 +99,7 @@ def mirrored(steps: list[Step]) -> list[Recipe]:
     """Pairs of units wherever an activation lies between two layers."""
     recipes, slopes = {}, {}
     for step in steps:
-        g, name = step.activation, step.layer.name
+        g, name = step.activation, step.layer.title
         if g is None or not step.is_enclosed:
             why = "no activation lies between it and a layer that is written"
             recipes[step] = Recipe(step, f"an isometry, since {why}", is_linear=g is None)

@@ -9,13 +9,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from fixedpoint._schemes.registry import SCHEMES
+from statmech._core.result import Layout, Result
 
 
 @dataclass(frozen=True, repr=False)
-class Report:
+class Report(Result):
     """What `initialize` did with each parameter, under the names of ``model.named_parameters()``.
 
-    Every parameter is in exactly one of `initialized`, `skipped` and `left_alone`.
+    Every parameter is in exactly one of `initialized`, `skipped` and `left_alone`. `to_frame` gives a row
+    for each, with that status and its reason.
 
     Attributes
     ----------
@@ -53,6 +55,20 @@ class Report:
             "chains": [list(chain) for chain in self.chains],
             "layers": dict(self.layers),
         }
+
+    def _layout(self) -> Layout:
+        reasons = (
+            {name: self._what_it_got(name) for name in self.initialized} | self.skipped | self.left_alone
+        )
+        statuses = [name for name in ("initialized", "skipped", "left_alone") for _ in getattr(self, name)]
+        columns = {"parameter": list(reasons), "status": statuses, "reason": list(reasons.values())}
+        return {name: (("parameter",), values) for name, values in columns.items()}
+
+    def _what_it_got(self, name: str) -> str:
+        """The entry of `layers` for the innermost module around a parameter."""
+        while name and name not in self.layers:
+            name = name.rpartition(".")[0]
+        return self.layers.get(name, f'the scheme "{self.scheme}"')
 
     def __repr__(self) -> str:
         noise = f", noise {self.noise:g}" if SCHEMES[self.scheme].uses_noise else ""

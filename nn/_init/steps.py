@@ -109,8 +109,8 @@ def registered_steps(places: list[Place], layers: list[Layer]) -> list[Step]:
             or not (between or is_listed or len(kinds) == 1)
         ):
             raise ValueError(
-                f'inputs must be given for "mirrored" to see what lies between {name} and {next_name}, '
-                "which the model's modules do not show"
+                f'inputs must be given for "mirrored" to see what lies between {writer.layer.title} and '
+                f"{reader.layer.title}, which the model's modules do not show"
             )
         writer.activation = between[0] if between else None if is_listed else next(iter(kinds))
         writer.readers, writer.is_enclosed = [reader], True

@@ -206,6 +206,15 @@ def test_ordinary_inputs_and_none_give_the_same_weights():
     assert not changed(models[1], values(models[0])) | changed(models[2], values(models[0]))
 
 
+@pytest.mark.parametrize("bad", [torch.nan, torch.inf])
+def test_inputs_that_are_not_finite_are_refused(bad):
+    model, x = stack(4, 4, 4), randn(5, 4)
+    before, x[2, 1] = values(model), bad
+    with pytest.raises(ValueError, match="inputs must be finite, but layer '0'"):
+        auto(model, x)
+    assert not changed(model, before)
+
+
 def attention(m, x):
     q, k, v = m.a(x).chunk(3, -1)
     return m.b(F.scaled_dot_product_attention(q, k, v))
@@ -274,6 +283,18 @@ def test_wrappers_and_half_precision_get_the_same_weights(wrap):
     auto(plain, randn(9, 4))
     auto(wrap(other), randn(9, 4).to(other[0].weight))
     assert_close(other[0].weight, plain[0].weight.to(other[0].weight))
+
+
+def test_the_report_as_a_table():
+    model = stack(4, 8, 8, 4, activation=nn.GELU).append(nn.GRU(4, 4, bias=False))
+    nn.utils.parametrizations.weight_norm(model[0])
+    report = auto(model, randn(2, 4), exclude="4.bias")
+    table = report.to_frame().set_index("parameter")
+    assert sorted(table.index) == sorted(dict(model.named_parameters()))
+    assert list(table.loc["0.parametrizations.weight.original1"]) == ["initialized", report.layers["0"]]
+    assert list(table.loc["4.bias"]) == ["left_alone", report.left_alone["4.bias"]]
+    assert list(table.status.iloc[-3:-1]) == ["skipped"] * 2
+    assert set(snn.initialize(stack(4, 4)).to_frame().reason) == {'the scheme "fixed_point"'}
 
 
 def test_the_report_says_what_each_layer_got_briefly():

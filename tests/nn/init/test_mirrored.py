@@ -79,10 +79,10 @@ def test_one_activation_module_serves_all_layers_and_a_function_needs_a_trace():
 @pytest.mark.parametrize(
     ("g", "width", "message"),
     [
-        (nn.Tanh, 4, "anh after 0 is odd"),
+        (nn.Tanh, 4, "anh after layer '0' is odd"),
         (lambda: Wired(lambda m, x: x**2), 4, "pass no signal"),
         (lambda: Wired(lambda m, x: x.relu() ** 2), 4, "pass no signal"),
-        (nn.GELU, 1, "2 has a width of 1"),
+        (nn.GELU, 1, "layer '2' has a width of 1"),
     ],
 )
 def test_what_it_does_not_suit_is_refused(g, width, message, inputs):
@@ -118,6 +118,15 @@ def test_a_scheme_warns_of_the_activations_that_it_does_not_suit(scheme, g):
     for warning in caught:
         assert warning.filename == __file__
         assert '"auto"' in str(warning.message)
+
+
+@pytest.mark.parametrize("inputs", [None, randn(2, 4)])
+def test_mirrored_warns_only_of_an_odd_part_that_outgrows_a_line(inputs):
+    for g in (nn.Mish, nn.ELU, nn.Sigmoid, nn.Hardswish):
+        snn.initialize(stack(4, 4, 4, activation=g), "mirrored", inputs=inputs)
+    sinh = stack(4, 4, 4, activation=lambda: Wired(lambda m, x: x.exp()))
+    with pytest.warns(UserWarning, match='"mirrored" does not suit'):
+        snn.initialize(sinh, "mirrored", inputs=inputs)
 
 
 def test_the_warning_changes_no_weight():
