@@ -56,10 +56,10 @@ def with_landmarks(x: Any, transitions: Sequence[tuple[float, float, float, bool
         raise ValueError("the curve must have at least one point to be plotted")
     start, stop, at, continuous = np.array(transitions, dtype=float).reshape(-1, 4).T
     before = at * (1 - _SIDE)
-    marks = np.concatenate([start * (1 + 1e-12), stop * (1 - 1e-12), before, at * (1 + _SIDE)])
-    inside = (np.abs(x[:, None] / at - 1) < _SIDE).any(axis=1)
-    inside[[0, -1]] = False
-    return np.union1d(x[~inside], marks[(marks > x[0]) & (marks < x[-1])]), before[continuous == 0]
+    points = np.concatenate([x, start * (1 + 1e-12), stop * (1 - 1e-12)])
+    clear = ~(np.abs(points[:, None] / at - 1) < _SIDE).any(axis=1)
+    points = np.concatenate([x[[0, -1]], points[clear], before, at * (1 + _SIDE)])
+    return np.unique(points[(points >= x[0]) & (points <= x[-1])]), before[continuous == 0]
 
 
 class Line(NamedTuple):

@@ -69,8 +69,7 @@ class Arc(Model):
 
     def feet(self) -> list[State]:
         """The states at those of its ends that have Δ = 0, with their slope by t."""
-        trials = [_trial(self.whole, t, y)[0] for t, y in self.points[:, [0, -1]].T if t == 0]
-        return [trial.state(1.0, -trial.hG_Delta / trial.G_z) for trial in trials]
+        return [_trial(self.whole, t, y)[0].state_by_t() for t, y in self.points[:, [0, -1]].T if t == 0]
 
     def curve(self, t: Any, root: Any = None) -> State:
         """The state on the normal through the point of the polygon at the length t."""
@@ -105,12 +104,12 @@ def trace(model: Replica) -> list[Arc]:
 
 def states_at(model: Replica, t: Array) -> tuple[Any, State]:
     """Every state on an arc at each t, and the index of the t that it belongs to."""
-    positive = _trial(model, t[:, None], _Y)[0].G > 0
+    positive = _trial(model, t, _Y[:, None])[0].G.T > 0
     positive[:, 0] = False
     owner, node = np.nonzero(positive[:, 1:] != positive[:, :-1])
     below, above = np.where(positive[owner, node], _Y[[node + 1, node]], _Y[[node, node + 1]])
     base, direction = np.array([t[owner], below]), np.array([0 * below, above - below])
-    return owner, _zero(model, base, direction, 0 * below, 1.0)[1].state(0.0, 0.0)
+    return owner, _zero(model, base, direction, 0 * below, 1.0)[1].state_by_t()
 
 
 def _contours(model: Replica, t: Array, y: Array) -> list[Array]:

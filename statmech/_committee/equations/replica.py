@@ -39,6 +39,11 @@ class Trial:
         slope = self.model.xp.where(self.exists, self._by_Delta * dDelta + self._by_q * dq, math.nan)
         return self.model.state(self.alpha, *self._point)._replace(unstable=0.0, slope=slope)
 
+    def state_by_t(self) -> State:
+        """The state, whose slope is taken along the curve as t grows."""
+        dDelta = self.model.side * self.h
+        return self.state(dDelta, -dDelta * self.hG_Delta / self.G_z)
+
 
 class Replica(Wide):
     """φ of (26) is a maximum in q and a minimum in Δ. The unknown is z of (25), in [0, 1]."""
@@ -96,7 +101,8 @@ class Replica(Wide):
         if root is not None:
             start = xp.where((root > 0) & ((root < high) | self.is_cold), root, start)
         _, trial = xp.root(residual, start, 0 * high, high, floor=1e-3 * high * abs_Delta)
-        return trial.state(self.side * h, -self.side * h * trial.hG_Delta / trial.G_z)
+        state: State = trial.state_by_t()
+        return state
 
     def symmetric(self, alpha: Number, near: State | None = None) -> State:
         if near is None or np.ndim(alpha):

@@ -12,7 +12,7 @@ from statmech._committee.equations.ansatz import State, no_state
 from statmech._core.checks import Array
 from statmech._numerics.roots import bracketed_newton
 
-_TOUCHING = 1e-3  # states that end this close in Δ differ in free energy by little more than rounding
+TOUCHING = 1e-3  # states that end this close in Δ differ in free energy by little more than rounding
 _SIGNIFICANT = 1e-14
 
 
@@ -103,7 +103,7 @@ def _takeover(old: Stretch, new: Stretch, since: float) -> Change | None:
     appears, ends = float(new.start.alpha), float(old.stop.alpha)
     gap = abs(new.start.Delta - old.stop.Delta)
     adjacent = abs(appears - ends) < 1e-4 * appears
-    if adjacent and old.is_plateau != new.is_plateau and gap < _TOUCHING:
+    if adjacent and old.is_plateau != new.is_plateau and gap < TOUCHING:
         # The curve leaves the plateau as a parabola, and then equal areas give (45).
         share = 1 / 9 if old.is_plateau else 8 / 9
         return Change(appears + share * (ends - appears), old, new, bool(gap == 0))

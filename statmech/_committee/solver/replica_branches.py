@@ -7,13 +7,13 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from statmech._committee.equations.ansatz import State
+from statmech._committee.equations.ansatz import State, least_of_each
 from statmech._committee.equations.arcs import Arc, states_at, trace
 from statmech._committee.equations.replica import Replica
 from statmech._committee.solver.branches import Branches
-from statmech._committee.solver.envelope import Envelope, Stretch, threshold, walk
+from statmech._committee.solver.envelope import TOUCHING, Change, Envelope, Stretch, threshold, walk
 from statmech._committee.solver.segments import Segments
-from statmech._committee.solver.transition import NO_TRANSITION, Landmarks
+from statmech._committee.solver.transition import NO_TRANSITION, Landmarks, equal_areas
 from statmech._core.checks import Array
 from statmech._core.errors import ConvergenceError
 
@@ -101,7 +101,21 @@ class ColdBranches(ReplicaBranches):
             for low, high, keep in zip(borders[:-1], borders[1:], stable, strict=True)
             if keep or not low
         ]
-        return walk(plateaus[0], plateaus + self._stretches)
+        envelope = walk(plateaus[0], plateaus + self._stretches)
+        return envelope._replace(changes=tuple(map(self._sharpened, envelope.changes)))
+
+    def _sharpened(self, change: Change) -> Change:
+        """A weak jump off the plateau, with the digits of α_c that the walk's parabola lacks."""
+        turn, alpha_d = change.new.start, change.old.stop.alpha
+        if not (change.old.is_plateau and turn.Delta < TOUCHING and 1e-10 < alpha_d / turn.alpha - 1 < 1e-4):
+            return change
+
+        def on_arc(t: Array) -> tuple[Replica, State]:
+            owner, state = states_at(self.model, t)
+            return self.model, state.take(least_of_each(owner, np.abs(state.q - turn.q)))
+
+        _, jumped = on_arc(equal_areas(self.model, on_arc, np.arctanh([turn.Delta])))
+        return change._replace(alpha_c=np.clip(jumped.alpha, turn.alpha, alpha_d).item())
 
     def _locate(self) -> Landmarks:
         if not self.envelope.changes:

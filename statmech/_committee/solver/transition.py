@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,8 +21,6 @@ from statmech._numerics.quadrature import chebyshev_rule
 from statmech._numerics.roots import bracketed_newton
 
 _FAINT, _WEAK = 1e-5, 0.05  # in t at α_s
-_DEGREE = 12
-_TO_INTEGRAL = chebyshev.chebint(np.eye(_DEGREE + 1), lbnd=-1).T
 
 
 class Landmarks(NamedTuple):
@@ -50,7 +50,7 @@ def locate(segments: Segments) -> Landmarks:
         attached &= np.isfinite(foot.alpha[0]) and abs(_lead(foot, model.symmetric(foot.alpha))[0]) < 1e-11
     t = np.where(attached, 4 / 3 * low, np.nan)  # the limit of a weak jump
     if (weak := np.flatnonzero(attached & (low >= _FAINT))).size:
-        t[weak] = _equal_areas(segments, cell[weak], low[weak])
+        t[weak] = equal_areas(model, partial(_on_curve, segments, cell[weak]), low[weak])
     if (strong := np.flatnonzero(~attached)).size:
         guess = np.minimum(4 / 3 * low + 1e-3, (low + high) / 2)[strong]
         root = segments.guess(cell[strong], guess)
@@ -95,19 +95,31 @@ def crossing(
     return t, final
 
 
-def _equal_areas(segments: Segments, cell: Indices, t_s: Array) -> Array:
-    """The crossing for a weak jump, which is lost in a difference of two free energies.
+@cache
+def _antiderivatives(count: int) -> Array:
+    """Row j is the Chebyshev series of the integral of T_j from −1."""
+    return np.asarray(chebyshev.chebint(np.eye(count), lbnd=-1).T)
+
+
+def _on_curve(segments: Segments, cell: Indices, t: Array) -> tuple[Model, State]:
+    cell = np.repeat(cell, t.size // cell.size)
+    batch = segments.model.take(cell)
+    return batch, batch.curve(t, segments.guess(cell, t))
+
+
+def equal_areas(model: Model, on_curve: Callable[[Array], tuple[Model, State]], t_s: Array) -> Array:
+    """The t of the crossing for a weak jump, which is lost in a difference of two free energies.
 
     That difference is the integral of the gap in energy over α along the curve: equation (24) of
     docs/equations.md. Below 2 t_s the integrand is a polynomial to rounding, so it is sampled once.
+    `on_curve` gets equally many t for each t_s, and returns their machines and states.
     """
-    points, to_coefficients = chebyshev_rule(_DEGREE)
-    cell, t = np.repeat(cell, points.size), np.outer(2 * t_s, points).ravel()
-    batch = segments.model.take(cell)
-    state = batch.curve(t, segments.guess(cell, t))
+    degree = 64 if isinstance(model, Replica) else 12  # at large β, q(Δ) has a singularity close to Δ = 0
+    points, to_coefficients = chebyshev_rule(degree)
+    batch, state = on_curve(np.outer(2 * t_s, points).ravel())
     integrand = (batch.symmetric(state.alpha, state).energy - state.energy) * state.alpha * state.slope
     series = integrand.reshape(-1, points.size) @ to_coefficients
-    integral = series @ _TO_INTEGRAL
+    integral = series @ _antiderivatives(points.size)
 
     def area(x: Array) -> tuple[Array, Array, None]:
         basis = np.cos(np.outer(np.arccos(x), np.arange(points.size + 1)))

@@ -14,8 +14,8 @@ ERF5 = sm.SoftCommittee(sm.Erf(), 5)
 
 
 def drawn(ax, style):
-    """The unbroken pieces of the lines in a style, as arrays of points, without the mark at α_c."""
-    lines = [line for line in ax.lines if line.get_linestyle() == style and line.get_label() != "_alpha_c"]
+    """The unbroken pieces of the lines in a style, as arrays of points, without the vertical marks."""
+    lines = [line for line in ax.lines if line.get_linestyle() == style and "_alpha" not in line.get_label()]
     pieces = [
         np.split(xy, np.flatnonzero(np.isnan(xy[:, 1]))) for xy in (line.get_xydata() for line in lines)
     ]
