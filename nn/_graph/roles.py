@@ -86,7 +86,7 @@ class Roles(dict[Node, Role]):
                 return Role.POINTWISE
             if combination is Role.SUM:
                 return Role.SUM
-        elif _keeps_constants(node):
+        elif "attention" not in node.name and _keeps_constants(node):  # attention averages its values
             return Role.MOVE
         if self._is_norm(node):
             return Role.NORM
