@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import Any, NamedTuple
 
 import torch
@@ -22,6 +22,8 @@ _PROBE_SEED = 0x5EED_D1A6  # not one that a user picks, or the probe could equal
 _OFFSETS = {"add", "radd", "iadd", "sub", "rsub", "isub", "cat", "concat", "stack", "where", "setitem"}
 _OFFSETS |= {"layer_norm", "rms_norm", "scaled_dot_product_attention", "expand", "repeat"}
 """Functions in which a matrix is a position code, a token or a scale, and mixes nothing."""
+_STEPS = {"sign", "sgn", "round", "floor", "ceil", "trunc", "fix", "special_round"}
+"""Functions through which the backward pass goes, but only to hand on zeros."""
 
 
 class Row(NamedTuple):
@@ -73,6 +75,9 @@ def examine(replica: Replica, model: nn.Module, loss: Loss | None) -> Examinatio
     relevant = _ancestors(tracer.nodes_of([objective]))
     if not any(node.name == "input" for node in relevant):  # the signal left torch on its way, as for NumPy
         relevant = set(graph.nodes)
+    reached = {name for name, size in norms.items() if size != 0}
+    stepped = _ancestors(node for node in relevant if node.name in _STEPS)
+    stepped -= _ancestors(tracer.nodes_of([objective]), _STEPS)
     hidden = _ancestors(parent for node in recorder.calls for parent in node.parents)
     modules = {place.name: place.module for place in walk(replica.model)}
     rows = [
@@ -83,7 +88,8 @@ def examine(replica: Replica, model: nn.Module, loss: Loss | None) -> Examinatio
             gradient_norm=math.hypot(*(norms.get(name, 0.0) for name in node.weights)),
             stream=call.stream,
             is_readout=node not in hidden,
-            is_cut_off=node in relevant and bool(learners.intersection(node.weights) - norms.keys()),
+            is_cut_off=node in relevant
+            and bool(learners.intersection(node.weights).difference(reached if node in stepped else norms)),
         )
         for number, (node, call) in enumerate(recorder.calls.items(), 1)
     ]
@@ -94,7 +100,10 @@ def examine(replica: Replica, model: nn.Module, loss: Loss | None) -> Examinatio
 def _probe(output: Any) -> Tensor:
     tensors = [tensor for tensor in tensors_in(output) if tensor.requires_grad]
     if not tensors:
-        raise ValueError("model must return a tensor that depends differentiably on its parameters")
+        raise ValueError(
+            "model must return a tensor that depends differentiably on its parameters, or else loss must be "
+            f"given to make one of its output, a {type(output).__name__}"
+        )
     generator = torch.Generator().manual_seed(_PROBE_SEED)
     values = torch.cat([tensor.flatten() for tensor in tensors])
     direction = torch.randn(values.shape, generator=generator, dtype=torch.float32, device="cpu")
@@ -127,11 +136,11 @@ def _output_size(tracer: Tracer, graph: Graph) -> float:
     return 0.0
 
 
-def _ancestors(nodes: Iterable[Node]) -> set[Node]:
-    """With the nodes themselves."""
+def _ancestors(nodes: Iterable[Node], barriers: Container[str] = ()) -> set[Node]:
+    """With the nodes themselves, and without passing a function that is among the `barriers`."""
     found, stack = set(), list(nodes)
     while stack:
-        if (node := stack.pop()) not in found:
+        if (node := stack.pop()) not in found and node.name not in barriers:
             found.add(node)
             stack += node.parents
     return found
@@ -157,11 +166,22 @@ def _unmeasured(
 ) -> list[str]:
     offsets: set[str] = set()
     suspects: set[str] = set()
+    mixers: set[str] = set()
+    packed = []
     for node in graph.nodes:
         is_accounted_for = node.name in _OFFSETS or node in recorder.calls or not node.shape.numel()
         (offsets if is_accounted_for else suspects).update(node.parameters)
-    return [
-        name
-        for name, tensor in others.items()
-        if isinstance(tensor, nn.Parameter) and (name in suspects or (name in norms and name not in offsets))
-    ]
+        if not is_accounted_for and _mixes(node):
+            mixers.update(node.parameters)
+        if any(isinstance(arg, torch.ScriptObject) for arg in node.args):  # as a quantized layer has
+            packed.append(f"(packed weights of {node.name})")
+    suspects |= norms.keys() - offsets
+    named = [n for n, t in others.items() if n in (suspects if isinstance(t, nn.Parameter) else mixers)]
+    return named + list(dict.fromkeys(packed))
+
+
+def _mixes(node: Node) -> bool:
+    """Whether a buffer in this function acts as a matrix. In most it is a mask or a table."""
+    if node.name == "mul":  # a product by broadcasting, to be summed
+        return all(node.shape.numel() > parent.shape.numel() for parent in node.parents)
+    return bool(node.weights) or node.name.startswith(("linalg_", "cdist"))

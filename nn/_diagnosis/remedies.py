@@ -78,9 +78,18 @@ def advise_fresh(case: Case, examination: Examination, symptoms: list[Symptom]) 
         if cured == kinds:
             break
     advice = str(best)
+    if best and best.scheme == "auto":
+        advice += _what_x_is(case)
     if best and best.scheme and examination.evidence.has_unusual_biases():
         advice = f"If the model is trained and does its job, keep it: what follows is for a new one. {advice}"
     return [advice if symptom.kind in cured else _by_hand(symptom, examination) for symptom in symptoms]
+
+
+def _what_x_is(case: Case) -> str:
+    if case.keywords:
+        return " Here x is a dict of all the model's arguments, by name."
+    is_one_tensor = len(case.inputs) == 1 and isinstance(case.inputs[0], Tensor)
+    return "" if is_one_tensor else " Here x is a tuple of the model's arguments."
 
 
 def _by_hand(symptom: Symptom, examination: Examination) -> str:

@@ -104,11 +104,9 @@ class Diagnosis(Result):
     def _name_layers(self, ax: Axes) -> None:
         if ax.dataLim.x1 > len(self.layer):  # the axes hold a deeper model, whose names would be lost
             return
-        chosen = np.unique(np.linspace(0, len(self.layer) - 1, _MAX_NAMES).round().astype(int))
-        labels = [self._caption(number) for number in self.layer[chosen]]
-        ax.set_xticks(
-            self.layer[chosen], labels, rotation=60, ha="right", rotation_mode="anchor", size="small"
-        )
+        chosen = self.layer[:: 1 + (len(self.layer) - 1) // _MAX_NAMES]
+        labels = [self._caption(number) for number in chosen]
+        ax.set_xticks(chosen, labels, rotation=60, ha="right", rotation_mode="anchor", size="small")
 
     def _mark_warnings(self, ax: Axes, values: Array) -> None:
         color = ax.lines[-1].get_color()

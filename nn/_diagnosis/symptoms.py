@@ -71,8 +71,8 @@ def find_gaps(examination: Examination) -> Iterator[Symptom]:
     if cut := [row for row in examination.rows if row.is_cut_off]:
         text = (
             f"the backward pass does not reach {_and_others(cut[::-1])}, although the output depends on it. "
-            "Remove the detach(), no_grad() or rounding to integers that follows it. If it is not meant to "
-            "learn, call requires_grad_(False) on it."
+            "Remove the detach(), no_grad() or rounding that follows it, or let the gradient pass a step f "
+            "with h + (f(h) - h).detach(). If it is not meant to learn, call requires_grad_(False) on it."
         )
         yield Symptom("Vanishing gradients", text, cut[::-1])
     if names := examination.unmeasured:
@@ -166,8 +166,8 @@ def _collapse(rows: list[Row], start: float, limits: Limits) -> Iterator[Symptom
             )
     if onset := _onset(judged, collapsed):
         text = (
-            f"{_place(onset)} the inputs span {_carried(onset).rank:.3g} directions, from {start:.3g} at the "
-            "start, so the layers after it can hardly tell them apart."
+            f"{_place(onset)} the rank has fallen to {_carried(onset).rank:.3g}, from {start:.3g} at the "
+            "start, so the layers after it can hardly tell the inputs apart."
         )
         yield Symptom("Rank collapse", text, [onset])
 

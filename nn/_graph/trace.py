@@ -14,7 +14,8 @@ from nn._graph.modules import own_matrices, tensors_in, walk
 from nn._graph.sandbox import Replica
 
 PRODUCTS = {"matmul", "rmatmul", "linalg_matmul", "mm", "bmm", "mv", "einsum", "tensordot", "inner"}
-PRODUCTS |= (_BIASED := {"addmm", "addmv", "addbmm", "baddbmm"})
+PRODUCTS |= {"linalg_multi_dot", "sparse_mm", "spmm"}
+PRODUCTS |= (_BIASED := {"addmm", "addmv", "addbmm", "baddbmm", "sparse_addmm"})
 """Products in which any operand may be the signal."""
 _EMBEDDINGS = {"embedding", "embedding_bag"}
 _INDEXING = {"getitem", "index_select"}
@@ -116,12 +117,13 @@ class Tracer:
     def witness(
         self, func: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any], result: Any
     ) -> None:
-        called = getattr(func, "__name__", "")
+        called = getattr(func, "__name__", "").partition(".")[0]  # an exported model calls "linear.default"
         outputs = tensors_in(args[0] if called == "__setitem__" else result)
         if not outputs or called in _SHAPE_ONLY:
             return
         name = called.strip("_")
-        operands = tensors_in(args[:1] if name in _FIRST_ONLY else [*args, *kwargs.values()])
+        named = [kwargs[key] for key in sorted(kwargs, key=lambda key: (key != "input", key != "weight"))]
+        operands = tensors_in(args[:1] if name in _FIRST_ONLY else [*args, *named])
         parents = self.nodes_of(operands)
         weights = self._weights(name, operands) if parents or name in _LAYERS else ()
         parameters = self._sources(operands)

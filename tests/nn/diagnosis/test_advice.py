@@ -170,6 +170,18 @@ def test_following_the_advice_cures_the_model(name):
     assert snn.diagnose(model, x).warnings == ()
 
 
+def test_the_advice_says_how_to_pass_several_inputs():
+    class Pair(nn.Sequential):
+        def forward(self, a, b):
+            return super().forward(a + b)
+
+    model = Pair(*plain(12, nn.ReLU))
+    assert snn.diagnose(model, X, X).warnings[0].endswith("x is a tuple of the model's arguments.")
+    assert snn.diagnose(model, X, b=X).warnings[0].endswith("a dict of all the model's arguments, by name.")
+    snn.initialize(model, "auto", inputs={"a": X, "b": X})
+    assert snn.diagnose(model, X, b=X).warnings == ()
+
+
 def test_unscaled_inputs_are_no_reason_for_new_weights():
     (warning,) = snn.diagnose(snn.mlp([32] * 9, "isometric"), 50 * X).warnings
     assert warning.endswith("Scale the inputs to zero mean and unit variance.")

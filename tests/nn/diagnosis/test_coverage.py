@@ -17,6 +17,9 @@ X = randn(50, 8)
     [
         lambda layer, x: layer.forward(x).tanh(),
         lambda layer, x: F.linear(x, weight=layer.weight).tanh(),
+        lambda layer, x: F.linear(weight=layer.weight, input=x).tanh(),
+        lambda layer, x: torch.ops.aten.linear.default(x, layer.weight).tanh(),
+        lambda layer, x: torch.linalg.multi_dot([x, layer.weight.T]).tanh(),
         lambda layer, x: (x @ layer.weight.T).tanh(),
         lambda layer, x: (layer.weight @ x.T).tanh().T,
         lambda layer, x: torch.addmm(torch.zeros(6), x, layer.weight.t()).tanh(),
@@ -24,7 +27,6 @@ X = randn(50, 8)
         lambda layer, x: torch.einsum("bi,oi->bo", [x, 2 * layer.weight / 2]).tanh(),
         lambda layer, x: F.conv1d(x[..., None], layer.weight[..., None]).tanh()[..., 0],
     ],
-    ids=["forward", "functional", "matmul", "columns", "addmm", "einsum", "derived", "convolution"],
 )
 def test_however_a_layer_is_called_it_gets_the_same_row(apply):
     a, b = nn.Linear(8, 6, bias=False), nn.Linear(6, 2)
@@ -96,6 +98,40 @@ def test_what_cannot_be_measured_is_named(dtype, apply):
     assert warning.startswith("Not measured: the model uses 'a.weight'")
 
 
+@pytest.mark.parametrize(
+    ("apply", "is_named"),
+    [
+        (by_broadcasting, True),
+        (lambda m, x: torch.linalg.solve(m.W, x.T).T, True),
+        (lambda m, x: (x.view(-1, 8, 8) * m.W).flatten(end_dim=1), False),
+    ],
+    ids=["broadcast", "solve", "mask"],
+)
+def test_a_buffer_is_named_if_it_acts_as_a_matrix(apply, is_named):
+    model = Wired(lambda m, x: m.head(apply(m, x)), head=nn.Linear(8, 2))
+    model.register_buffer("W", torch.eye(8))
+    warnings = snn.diagnose(model, X[:48]).warnings
+    assert [w.startswith("Not measured: the model uses 'W'") for w in warnings] == [True] * is_named
+
+
+@pytest.mark.parametrize("learns", [False, True])
+def test_a_sparse_matrix(learns):
+    A = (torch.eye(50).roll(1, 0) / 2).to_sparse()
+    model = Wired(
+        lambda m, x: m.head(torch.sparse.mm(m.A, x)), A=nn.Parameter(A) if learns else A, head=nn.Linear(8, 2)
+    )
+    result = snn.diagnose(model, X)
+    assert (len(result.layer), result.warnings) == (2, ())
+    assert result.variance[0] == pytest.approx(X.var(correction=0).item() / 4)
+
+
+def test_an_exported_model_measures_as_its_source():
+    model = stack(8, 8, 8, activation=nn.GELU)
+    result, expected = (snn.diagnose(m, X) for m in (torch.export.export(model, (X,)).module(), model))
+    assert result.name == expected.name
+    assert_allclose([result.variance, result.gradient_norm], [expected.variance, expected.gradient_norm])
+
+
 def test_a_position_code_is_no_layer_and_a_tied_readout_has_its_own_name():
     model = Wired(
         lambda m, tokens: m.head(m.embed(tokens) + m.position[:5]),
@@ -116,9 +152,11 @@ def test_a_position_code_is_no_layer_and_a_tied_readout_has_its_own_name():
         lambda m, x: m.head(torch.no_grad()(m.body)(x)),
         lambda m, x: m.head(x) + m.body(x).detach()[:, :2],
         lambda m, x: m.head((9 * m.body(x)).long().float() / 9),
+        lambda m, x: m.head((9 * m.body(x)).round() / 9),
+        lambda m, x: m.head(m.body(x).sign()),
         lambda m, x: m.head(torch.tensor(m.body(x).tolist())),
     ],
-    ids=["detach", "data", "no_grad", "beside", "integers", "list"],
+    ids=["detach", "data", "no_grad", "beside", "integers", "round", "sign", "list"],
 )
 def test_a_cut_graph_is_a_fault_unless_the_layers_are_frozen(forward):
     model = Wired(forward, body=stack(8, 8, 8), head=nn.Linear(8, 2))
@@ -127,6 +165,17 @@ def test_a_cut_graph_is_a_fault_unless_the_layers_are_frozen(forward):
     assert warning.startswith("Vanishing gradients: the backward pass does not reach layer")
     assert [result.name[layer - 1] for layer in result.warned_layers[0]] == ["body.2", "body.0"]
     model.body.requires_grad_(False)
+    assert snn.diagnose(model, X).warnings == ()
+
+
+@pytest.mark.parametrize("readout", [0, 1])
+def test_a_step_that_lets_the_gradient_pass_is_no_cut(readout):
+    model = Wired(
+        lambda m, x: m.head((h := m.body(x)) + (h.sign() - h).detach()),
+        body=stack(8, 8, 8),
+        head=nn.Linear(8, 2),
+    )
+    model.head.weight.data *= readout
     assert snn.diagnose(model, X).warnings == ()
 
 
