@@ -45,7 +45,8 @@ def _solve(p: Point, g: Array, shift: float, radius: float, tolerance: float) ->
             break
         residual, previous = mix(1.0, residual, length, product), square
         square = inner(residual, residual)
-        direction = mix(-1.0, residual, square / previous, direction)
+        # Left alone, rounding would grow off the possible steps, and pass for a negative curvature.
+        direction = project(p, mix(-1.0, residual, square / previous, direction))
     return X, change, curvature
 
 

@@ -121,6 +121,6 @@ def _transition(solver: Equilibrium, old: Phase, new: Phase) -> PairTransition:
     )
     # A phase that starts from nothing, or nearly, shows its nature only further on.
     description = (after if jump > 0.1 else later).description
-    if description == before.description and (parting := words.parting(before.Q, before.R, later.Q, later.R)):
-        description += f", but {parting}"
+    if description == before.description:
+        description = "; ".join([description, *words.regrouping(before.Q, before.R, later.Q, later.R)])
     return PairTransition(new.onset, new.continuous, jump, before, after, description, solver.effort)

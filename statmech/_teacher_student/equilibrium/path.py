@@ -2,7 +2,7 @@
 
 The minima are searched for on a fixed ladder of α. Between two rungs the lowest is followed in steps, each
 of which must be smooth. A step that is not, or that a rival could undercut, is halved. That ends in two
-branches that cross, which is a jump, or at a point where one loses its stability.
+branches that cross, which is a jump, or at a point where a symmetry breaks or returns.
 """
 
 from __future__ import annotations
@@ -20,6 +20,10 @@ from statmech._teacher_student.equilibrium.landscape import Landscape, Minimum
 from statmech._teacher_student.equilibrium.search import distinct, search
 
 _RUNGS_PER_OCTAVE = 2
+_STRIDE = 0.05
+"""The equilibrium is proved stable at least this often in ln α."""
+_NARROW = 1e-3
+"""Within a step this short, only the lowest minima at its ends compete."""
 _FINEST = 1e-9
 """The least step in ln α."""
 _SLACK = 1e-4
@@ -46,9 +50,20 @@ def step(landscape: Landscape, state: Minimum, alpha: float) -> tuple[Minimum, b
     change = there.W - state.W
     miss = max(np.abs(change - h * end.motion).max() for end in (state, there))
     smooth = not there.left_saddle and miss <= 0.3 * np.abs(change).max() + _SLACK
-    if smooth and miss > 0.3 * np.abs(change).max():  # a symmetry that returns shows only on the way back
-        smooth = not landscape.carry(there, state.alpha).left_saddle
-    return there, smooth
+    return there, smooth and _keeps_its_symmetry(landscape, state, there)
+
+
+def _keeps_its_symmetry(landscape: Landscape, state: Minimum, there: Minimum) -> bool:
+    """Whether no symmetry breaks or returns between two states, however little that moves them.
+
+    A descent keeps the symmetry of its start until it meets a saddle. One that returns shows on the way back.
+    """
+    W, stops = state.W, math.ceil(abs(math.log(there.alpha / state.alpha)) / _STRIDE)
+    for alpha in np.geomspace(state.alpha, there.alpha, stops + 1)[1:].tolist():
+        if (stop := landscape.relax(W, alpha)).left_saddle:
+            return False
+        W = stop.W
+    return not landscape.relax(there.W, state.alpha).left_saddle
 
 
 def follow(landscape: Landscape, state: Minimum, alpha: float, finest: float) -> list[Minimum]:
@@ -97,9 +112,8 @@ class Ladder:
                 self._advance(path, ahead)
             else:
                 path.append(ahead.pop())
-        raise ConvergenceError(
-            f"the equilibrium of {self.landscape.pair} cannot be followed past alpha = {path[-1].best.alpha:g}"
-        )
+        pair, alpha = self.landscape.pair, path[-1].best.alpha
+        raise ConvergenceError(f"the equilibrium of {pair} cannot be followed past alpha = {alpha:g}")
 
     def _advance(self, path: list[Node], ahead: list[Node]) -> None:
         """Take one step towards the nearest node, or put a nearer one in its way."""
@@ -107,11 +121,14 @@ class Ladder:
         a, b = left.best, right.best
         width = math.log(b.alpha / a.alpha)
         a_there, a_is_smooth = step(landscape, a, b.alpha)
-        rivals = [*_rivals(left, b.alpha), *_rivals(right, a.alpha)] if width > 1e-3 else []
+        rivals = [*_rivals(left, b.alpha), *_rivals(right, a.alpha)] if width > _NARROW else []
         if not landscape.lower(b, a_there):
             b = a_there
             if a_is_smooth and not rivals:
                 path.append(Node(distinct(landscape, [b, *ahead.pop().states])))
+                return
+            if width <= _NARROW and (merger := _merger(landscape, a, b)):
+                path += [*merger, Node(distinct(landscape, [b, *ahead.pop().states]))]
                 return
         else:
             b_here, b_is_smooth = step(landscape, b, a.alpha)
@@ -193,6 +210,27 @@ class Ladder:
             branch.insert(0, new)
         path[:] = [node for node in path if node.best.alpha < old.alpha]
         path += [Node([old]), Node([new], "jump"), *(Node([state]) for state in branch[1:])]
+
+
+def _merger(landscape: Landscape, a: Minimum, b: Minimum) -> list[Node]:
+    """The nodes between two states, if the first merges into a more symmetric branch on the way.
+
+    Close to that point, rounding hides the asymmetry, and short steps would creep past it. So it is found
+    from the other side, as the α at which the symmetric branch turns stable.
+    """
+    symmetric = landscape.relax(b.W, b.alpha**2 / a.alpha).W
+
+    def is_unstable(alpha: float) -> bool:
+        return landscape.relax(landscape.relax(symmetric, alpha, prove=False).W, alpha).left_saddle
+
+    if not is_unstable(a.alpha) or is_unstable(b.alpha):
+        return []
+    alpha = optimize.bisect(lambda x: is_unstable(x) - 0.5, a.alpha, b.alpha, xtol=1e-300, rtol=_FINEST)
+    met = landscape.relax(symmetric, alpha, prove=False)
+    if np.abs(landscape.carry(a, alpha).W - met.W).max() > 0.3 * np.abs(a.W - met.W).max() + _SLACK:
+        return []
+    approach = [state for state in follow(landscape, a, alpha, 100 * _FINEST)[1:] if state.alpha < alpha]
+    return [*(Node([state]) for state in (*approach, met)), Node([met], "continuous")]
 
 
 def _rivals(node: Node, alpha: float) -> Iterator[Minimum]:

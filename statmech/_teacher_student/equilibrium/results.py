@@ -80,7 +80,7 @@ class PairState(_States):
     @property
     def description(self) -> str:
         """Who learned what, in words. Units count from 1."""
-        return words.who_learned_what(self.pair, self.R)
+        return words.who_learned_what(self.pair, self.Q, self.R)
 
     def __repr__(self) -> str:
         numbers = f"α = {self.alpha:.6g}: ε_g = {self.eps_g:.6g}, βf/K = {self.free_energy:.10g}"
