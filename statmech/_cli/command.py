@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 import sys
 import warnings
 from argparse import Namespace
@@ -71,7 +72,8 @@ def _transition(options: Namespace) -> str:
             found.append((options.all and machine.transitions()) or [machine.transition(dps=options.dps)])
         shown = [transition for transitions in found for transition in transitions]
     if not options.json:
-        return _paragraphs(shown)
+        text = _paragraphs(shown)
+        return re.sub(r"\n.*transition --all\.", "", text) if options.all else text
     rows = [case.varied | t.to_dict() for case, own in zip(chosen, found, strict=True) for t in own]
     as_list = has_teacher(options) or options.all or bool(chosen[0].varied)
     return output.strict_json(rows, as_list=as_list, dps=options.dps)

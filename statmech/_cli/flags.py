@@ -155,7 +155,7 @@ def _add_curve(sub: Any, x: str, branches: Collection[str]) -> Any:
     group = _add_files(sub, "eps_g")
     group.add_argument("--marks", type=_words, help=f"a list of {x}_s, {x}_c and {x}_d (default: {x}_c)")
     group.add_argument(
-        "--logx", action="store_true", help=f"a logarithmic axis, with the {x} spread over its 3 decades"
+        "--logx", action="store_true", help=f"a logarithmic axis, from a thousandth of --{x}-max"
     )
     group.add_argument("--logy", action="store_true", help="a logarithmic vertical axis")
     return group

@@ -92,6 +92,10 @@ class Case(NamedTuple):
         return TeacherStudent(student, teacher=teacher, **given | self.numbers(("K", "M", "label_noise")))
 
 
+def _shown(name: str, value: Any) -> Any:
+    return int(value) if name in ("K", "M") and value.is_integer() else value
+
+
 def cases(options: Namespace) -> list[Case]:
     """Every combination of the lists. A parameter is "" where its activation does not have it."""
     lists = {"activation": options.activation} | ({"teacher": options.teacher} if options.teacher else {})
@@ -105,7 +109,6 @@ def cases(options: Namespace) -> list[Case]:
             if prefix + parameter in values and not _takes(family, parameter):
                 values[prefix + parameter] = ""
         if values not in [case.values for case in found]:
-            found.append(
-                Case(values, {name: values[name] for name in lists if len(lists[name]) > 1}, options)
-            )
+            varied = {name: _shown(name, values[name]) for name in lists if len(lists[name]) > 1}
+            found.append(Case(values, varied, options))
     return found
