@@ -30,8 +30,9 @@ from statmech._gaussian.four_point.two_units import (
     two_point_averages,
 )
 
-_DIGITS, _ROUGH_DIGITS = 11.0, 3.0
-_MAX_NODES = 24
+_DIGITS, _ROUGH_DIGITS = 12.0, 3.0
+"""As the rate of convergence counts them. Its prefactor takes three or four."""
+_MAX_NODES = 27
 _STRETCH = 6.0
 """The nodes are Gauss's in z = tanh(y/_STRETCH), where λ√q = sinh y.
 
@@ -67,7 +68,7 @@ class ClosedAverages:
         """Return E[δ²] at the covariance C, and fill in the averages over the students i and k:
 
         slopes[i, a] = E[g′ᵢ g′ₐ], with_error[i] = (E[gᵢ δ], E[g″ᵢ δ]) and noise[i, k] = E[g′ᵢ g′ₖ δ²].
-        If `rough`, the last has only the three digits that a Jacobian needs.
+        If `rough`, the last is only good enough for a Jacobian.
         """
         units, (fields, bells, means), (sign_fields, sign_bells, sign_means) = (
             self._units,

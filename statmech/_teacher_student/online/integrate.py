@@ -82,7 +82,7 @@ class _Integration:
             )
             done = len(self.steps)
             longest, reached = self._advance(solver, max(2 * t, 1 / (rate + 1e-300)))
-            growth = self._growth(reached, longest)
+            growth = self._growth(reached)
             if growth * longest <= _LONGEST_STEP:
                 waited = 0
             elif waited < _PATIENCE:
@@ -138,7 +138,7 @@ class _Integration:
                 index = passed
         return longest, reached
 
-    def _growth(self, state: Array, step: float) -> float:
+    def _growth(self, state: Array) -> float:
         """The fastest rate of growth near `state`, or 0 if the Jacobian's own error could explain it."""
         rates = np.linalg.eigvals(self._jacobian_near(state))
         return float(rates.real.max()) if rates.real.max() > 1e-6 * np.abs(rates).max() else 0.0

@@ -44,12 +44,17 @@ def find_plateaus(t: Array, eps_g: Array, resolution: float) -> tuple[Plateau, .
     ceiling = np.log(np.maximum.accumulate(np.maximum(eps_g, resolution)[::-1]))
     falls = np.append(np.diff(ceiling) > 0, True)
 
+    band, step = -math.log(_BAND), -math.log(_BAND) / _LEVELS_PER_BAND
+    heights, times = ceiling[falls], t[::-1][falls]
+    # Past its end, let the curve go on at its last rate. A sudden drop would make a plateau of a power law.
+    pace = (t[-1] - np.interp(ceiling[0] + step, heights, times, right=0)) / step
+    heights, times = np.append(ceiling[0] - 1, heights), np.append(t[-1] + pace, times)
+
     def passes(levels: Array | float) -> Array:
         """When ln ε_g last fell through each level: at t = 0 if it never was so high."""
-        return np.asarray(np.interp(levels, ceiling[falls], t[::-1][falls], left=t[-1], right=0))
+        return np.asarray(np.interp(levels, heights, times, right=0))
 
-    band = -math.log(_BAND)
-    levels = np.arange(ceiling[-1], ceiling[0] - band, -band / _LEVELS_PER_BAND)
+    levels = np.arange(ceiling[-1], ceiling[0] - band, -step)
     before, after = passes(levels + band), passes(levels - band)
     stays = np.log(after - before + 1e-300)
     # Nothing precedes a plateau on which the run starts, so it must stand out further from what follows.
