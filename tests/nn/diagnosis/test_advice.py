@@ -249,3 +249,22 @@ def test_fresh_weights_with_a_structure_do_not_pass_for_trained(make):
     warnings = snn.diagnose(*make()).warnings
     assert warnings
     assert not any("look trained" in warning for warning in warnings)
+
+
+def normalized(model):
+    return nn.Sequential(*model[:3], nn.LayerNorm(32, elementwise_affine=False), *model[3:])
+
+
+@pytest.mark.parametrize(
+    ("activation", "factor", "words", "follow"),
+    [
+        (nn.Tanh, 30, "put a normalization before", normalized),
+        (nn.ReLU, 1e-4, "larger weights", lambda model: changed(model, lambda m: m[2].weight.mul_(1e4))),
+        (nn.ReLU, 1e4, "smaller weights", lambda model: changed(model, lambda m: m[2].weight.div_(1e4))),
+    ],
+)
+def test_following_the_advice_by_hand_where_no_scheme_may_write(activation, factor, words, follow):
+    model = changed(kaiming(plain(2, activation)), lambda m: m[2].weight.mul_(factor)).requires_grad_(False)
+    model[0].weight.div_(2)
+    assert words in snn.diagnose(model, X).warnings[0]
+    assert snn.diagnose(follow(model), X).warnings == ()

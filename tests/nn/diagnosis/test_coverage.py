@@ -197,3 +197,10 @@ def test_keyword_inputs():
         snn.diagnose(model, x=X / 0)
     with pytest.raises(TypeError, match="unexpected keyword argument 'los'"):
         snn.diagnose(model, X, los=torch.sum)
+
+
+@pytest.mark.filterwarnings("ignore:.*(quantiz|deprecated)")
+def test_a_quantized_layer_is_named():
+    model = torch.ao.quantization.quantize_dynamic(stack(8, 8, 2), {"0"})
+    (warning,) = snn.diagnose(model, X).warnings
+    assert warning.startswith("Not measured: the model uses '(packed weights of linear_dynamic)'")
