@@ -44,7 +44,7 @@ class Auto:
         self._levels, self._measurements = Levels(wiring.roles, measurements), measurements
         self._residuals = {r.add: r for r in residuals(wiring.graph) if not self._is_recurrence(r)}
         self._in_branch = {node for r in self._residuals.values() for node in r.last_layers}
-        self._amplitudes: dict[Step, float] = {}
+        self._regimes: dict[Step, Regime] = {}
         self._search = cache(linear_regime)
         self.scales: dict[Slot, float] = {}
         depths = _depths(list(dict.fromkeys(wiring.steps.values())))
@@ -67,13 +67,21 @@ class Auto:
     def _recipe(self, step: Step, depth: int) -> Recipe:
         g, block, regime = step.activation, step.block(), None
         if g is not None and step.is_enclosed:
-            can_shift = bool(step.layer.biases) and step.layer.can_chain
-            options = {"can_pair": block > 0, "can_shift": can_shift, "can_scale": not step.is_normalized}
-            regime = self._search(g, depth, **options)
+            regime = self._search(
+                g,
+                depth,
+                can_pair=block > 0,
+                can_shift=_has_own_bias(step),
+                can_scale=not step.is_normalized,
+                # Padding would leave a convolution's border with another offset than its middle.
+                can_cancel=all(
+                    _has_own_bias(r) and r.calls == 1 and not r.layer.window for r in step.readers
+                ),
+            )
         recipe = Recipe(step, _reason(step, regime), is_linear=g is None or regime is not None)
         regime = regime or Regime()
         recipe.block, recipe.bias = block if regime.is_paired else 0, regime.centre
-        self._amplitudes[step] = regime.amplitude
+        self._regimes[step] = regime
         return recipe
 
     def _fit(self, call: Node) -> None:
@@ -84,8 +92,11 @@ class Auto:
         for feed in step.feeds:
             assert feed.origin is not None
             values = levels[source][feed.origin]
-            is_paired = feed.writer is not None and self.recipes[feed.writer].block
-            sizes.append(size(values - values[::-1] if is_paired else values))
+            regime = self._regimes[feed.writer] if feed.writer else Regime()
+            if regime.has_offset:
+                recipe.offsets.append((feed.places, float(mean(values))))
+                values = values - mean(values)
+            sizes.append(size(values - values[::-1] if regime.is_paired else values))
         if source in levels.measured:
             if not self._measurements.is_finite(source):
                 raise ValueError(f"inputs must be finite, but {step.layer.title} reads NaN or infinity")
@@ -99,7 +110,7 @@ class Auto:
         has_stride = math.prod(getattr(step.layer.module, "stride", ())) > 1
         recipe.uses_window = math.prod(step.layer.window) > 1 and (has_stride or not continues)
 
-        levels.centres[call], levels.scales[call] = recipe.bias, self._amplitudes[step]
+        levels.centres[call], levels.scales[call] = recipe.bias, self._regimes[step].amplitude
         if self._residuals and call not in self._wiring.leads_on and self._is_head(call):
             levels.scales[call] = _HEAD
             recipe.reason = f"an isometry with outputs of size {_HEAD}, since it ends a residual network"
@@ -169,6 +180,10 @@ class Auto:
         return ends, in_order(tail)
 
 
+def _has_own_bias(step: Step) -> bool:
+    return bool(step.layer.biases) and step.layer.can_chain
+
+
 def _window_gain(recipe: Recipe) -> float:
     """With a stride, only some taps of a transposed convolution reach each output."""
     module = recipe.step.layer.module
@@ -208,4 +223,5 @@ def _reason(step: Step, regime: Regime | None) -> str:
             f"mirrored pairs with a signal of size {regime.amplitude:.2g}{about}, at which their difference "
             f"under {g} is nearly linear"
         )
-    return f"an isometry with a signal of size {regime.amplitude:.2g}, at which {g} is nearly linear"
+    offset = ", but for an offset that the next bias cancels" if regime.has_offset else ""
+    return f"an isometry with a signal of size {regime.amplitude:.2g}, at which {g} is nearly linear{offset}"

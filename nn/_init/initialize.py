@@ -177,7 +177,11 @@ def run_scheme(
         elif objection := planner.objection(scheme):
             warnings.warn(objection, stacklevel=3)
     constants = dict.fromkeys(survey.biases(), 0.0) | plan.constants
-    vectors = ((slot, torch.full_like(slot.stored, value)) for slot, value in constants.items())
+    vectors = (
+        (slot, torch.full_like(slot.stored, value))
+        for slot, value in constants.items()
+        if slot not in plan.drawn_biases
+    )
     cause = "noise" if SCHEMES[scheme].uses_noise else "the scale of inputs"
     _write_all(itertools.chain(plan.weights, vectors), cause)
     return report

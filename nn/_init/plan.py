@@ -42,6 +42,8 @@ class Plan:
     constants: dict[Slot, float] = field(default_factory=dict)
     """The vectors that get one value other than 0."""
     reasons: dict[str, str] = field(default_factory=dict)
+    drawn_biases: set[Slot] = field(default_factory=set)
+    """The biases that come with `weights`, and get no constant."""
 
 
 class Planner:
@@ -150,4 +152,5 @@ class Planner:
             [[recipe.step.layer for recipe in chain] for chain in chains],
             {slot: r.bias for r in recipes if r.bias for slot in r.step.layer.biases},
             {recipe.step.layer.name: recipe.reason for recipe in recipes},
+            {slot for r in recipes if r.offsets for slot in r.step.layer.biases},
         )

@@ -28,6 +28,8 @@ class Recipe:
         Whether its readers get the signal back as it left, so that they can share its frame.
     uses_window : bool
         Whether U mixes the whole window of a convolution, and not only its centre tap.
+    offsets : list of (indices, float)
+        Inputs of a dense layer that carry a constant, which its bias cancels.
     """
 
     step: Step
@@ -37,6 +39,7 @@ class Recipe:
     uses_window: bool = False
     gain: float = 1.0
     bias: float = 0.0
+    offsets: list[tuple[Indices, float]] = field(default_factory=list)
     columns: Indices = field(init=False)
     factors: Array = field(init=False)
 
@@ -135,10 +138,14 @@ def chained(recipes: list[Recipe]) -> list[list[Recipe]]:
 
 
 def follow(chains: list[list[Recipe]], generator: torch.Generator | None) -> Weights:
-    """The new values of each weight. They are drawn as they are asked for."""
+    """The new values of each weight, and of each bias that depends on one. They are drawn when asked for."""
     for chain in chains:
         slots = [recipe.step.layer.weights[0] for recipe in chain]
         widths, groups = [recipe.widths() for recipe in chain], chain[0].step.layer.groups
         matrices = isometries(widths, groups, 0.0, scratch(slots, generator), generator)
         for recipe, slot, (U, gain) in zip(chain, slots, matrices, strict=True):
-            yield slot, recipe.expand(U, gain)
+            weight = recipe.expand(U, gain)
+            yield slot, weight
+            if recipe.offsets:
+                offset = sum(value * weight[:, places].sum(1) for places, value in recipe.offsets)
+                yield recipe.step.layer.biases[0], recipe.bias - offset

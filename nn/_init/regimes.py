@@ -26,10 +26,12 @@ class Regime(NamedTuple):
     is_paired: bool = False
     centre: float = 0.0
     is_exact: bool = False
+    has_offset: bool = False
+    """Whether the biases of the next layers must cancel g(0), as pairs would."""
 
 
 def linear_regime(
-    g: Function, depth: int, *, can_pair: bool, can_shift: bool, can_scale: bool
+    g: Function, depth: int, *, can_pair: bool, can_shift: bool, can_scale: bool, can_cancel: bool
 ) -> Regime | None:
     """The regime with the largest signal at which `depth` activations stay within the budget, if any.
 
@@ -48,7 +50,8 @@ def linear_regime(
     for centre in _CENTRES if can_pair and can_shift and can_scale else _CENTRES[:1]:
         with np.errstate(all="ignore"):
             values = g(centre + np.outer(amplitudes, NORMAL))
-            (alone, rest_alone), (paired, rest) = judged(values), judged(values - values[:, ::-1])
+            offset = g(np.zeros(1)).item() if can_cancel and can_scale else 0.0
+            (alone, rest_alone), (paired, rest) = judged(values - offset), judged(values - values[:, ::-1])
         in_pairs = Regime(paired if can_pair else 0, True, centre, rest < _EXACT)
         if centre:
             shifted.append(in_pairs)
@@ -57,7 +60,7 @@ def linear_regime(
         elif in_pairs.amplitude > 3 * alone:
             return in_pairs
         elif alone:
-            return Regime(alone)
+            return Regime(alone, has_offset=offset != 0)
     return max((regime for regime in shifted if regime.amplitude), key=lambda r: r.amplitude, default=None)
 
 

@@ -106,6 +106,17 @@ def test_any_activation_carries_the_signal_through_fifty_layers(g):
     assert torch.linalg.cond(fit) < 3
 
 
+@pytest.mark.parametrize("bias", [True, False])
+def test_sigmoid_keeps_the_whole_width_where_a_bias_can_cancel_its_offset(bias):
+    layers = [nn.Linear(8, 8, bias=bias) for _ in range(30)]
+    model = nn.Sequential(*[each for layer in layers for each in (layer, nn.Sigmoid())][:-1]).double()
+    x = randn(200, 8, dtype=torch.float64)
+    assert ("next bias cancels" in auto(model, x).layers["0"]) == bias
+    assert_close(model(-x), -model(x))
+    assert torch.linalg.matrix_rank(model(x), rtol=0.3) == (8 if bias else 4)
+    assert 0.7 < rms(model(x)) < 1.4
+
+
 def test_it_trains_where_a_linear_map_cannot():
     model, x = snn.mlp([2, *[16] * 12, 1], "auto", activation=nn.GELU, generator=seeded()), randn(256, 2)
     optimizer = torch.optim.Adam(model.parameters(), 5e-3, fused=True)
@@ -227,6 +238,7 @@ def attention(m, x):
         (lambda m, x: m.b(F.glu(m.a(x))), 8, "glu"),
         (lambda m, x: m.b((h := m.a(x))[..., :4] * F.silu(h[..., 4:])), 8, "gate"),
         (lambda m, x: m.b((m.a(x) @ x.mT).softmax(-1) @ x), 4, "attention"),
+        (lambda m, x: m.b(F.scaled_dot_product_attention(x, x, m.a(x))), 4, "attention"),
         (attention, 12, "keeps the model's own"),
         (lambda m, x: m.b(torch.from_numpy(m.a(x).detach().numpy())), 4, "cannot follow"),
         (lambda m, x: x @ m.a.weight @ m.b.weight, 4, "of the model's own"),
@@ -300,6 +312,6 @@ def test_the_report_as_a_table():
 def test_the_report_says_what_each_layer_got_briefly():
     report = auto(stack(*[4] * 50, activation=nn.Sigmoid)[:-1], randn(2, 4))
     assert len(report.layers) == 49
-    assert "under sigmoid" in str(report)
+    assert "at which sigmoid is nearly linear" in str(report)
     assert len(str(report).splitlines()) < 10
     assert json.loads(json.dumps(report.to_dict()))["layers"] == pickle.loads(pickle.dumps(report)).layers
