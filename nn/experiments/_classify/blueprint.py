@@ -16,6 +16,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from nn.experiments._runtime.sequential import in_sequence
+
 _PLAIN_DATA = (type(None), int, float, complex, str, bytes, range, enum.Enum, torch.dtype, torch.device)
 _IN_EVERY_MODULE = frozenset(vars(nn.Module()))
 _ELEMENTWISE = {
@@ -106,7 +108,7 @@ class Perceptron:
     @classmethod
     def of(cls, model: nn.Module, sample_shape: Sequence[int]) -> Perceptron | None:
         """`model` as a perceptron, if it is one with nothing frozen, tied or hooked."""
-        modules = list(_in_sequence(model))
+        modules = list(in_sequence(model))
         letters = "".join(map(_letter, modules))
         if not re.fullmatch("F?(LA)*F?L", letters) or ("F" not in letters and len(sample_shape) > 1):
             return None
@@ -123,14 +125,6 @@ class Perceptron:
     def widths(self) -> list[int]:
         """The number of inputs, and of each layer's outputs."""
         return [self.linears[0].weight.shape[1], *(len(linear.weight) for linear in self.linears)]
-
-
-def _in_sequence(module: nn.Module) -> Iterator[nn.Module]:
-    if type(module) is nn.Sequential:
-        for child in module:
-            yield from _in_sequence(child)
-    else:
-        yield module
 
 
 def _letter(module: nn.Module) -> str:
