@@ -82,7 +82,7 @@ def diagnose(model: nn.Module, *inputs: Any, loss: Loss | None = None, **keyword
         rank=np.array([row.signal.rank for row in rows]),
         gradient_norm=np.array([row.gradient_norm for row in rows]),
         warnings=tuple(f"{finding.kind}: {finding.text}" for finding in findings),
-        dead=np.array([row.units.dead / row.units.count for row in rows]),
+        dead=np.array([row.units.dead / row.units.total for row in rows]),
         stream=np.array([math.nan if row.stream is None else row.stream.signal.variance for row in rows]),
         warned_layers=tuple(tuple(row.number for row in finding.rows) for finding in findings),
     )

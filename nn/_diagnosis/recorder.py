@@ -30,7 +30,7 @@ _LONGEST_BRANCH = 8
 class Units(NamedTuple):
     """How many units a layer has, and how many of them are zero, or positive, for every vector."""
 
-    count: int = 1
+    total: int = 1
     dead: int = 0
     always_on: int = 0
     vectors: int = 0

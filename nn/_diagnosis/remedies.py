@@ -67,7 +67,8 @@ def advise_trained(case: Case, examination: Examination) -> str:
 def advise_fresh(case: Case, examination: Examination, symptoms: list[Symptom]) -> list[str]:
     """For each symptom, the one remedy that cures the most of them, or else what to change by hand."""
     kinds = {symptom.kind for symptom in symptoms}
-    best, cured = None, set()
+    best = None
+    cured: set[str] = set()
     for remedy in _candidates(case, examination):
         if (after := _try(remedy, case)) is None:
             continue

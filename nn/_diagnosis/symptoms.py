@@ -142,12 +142,12 @@ def _dead_units(rows: list[Row], limits: Limits) -> Iterator[Symptom]:
     def has_died(units: Units) -> bool:
         # Similar inputs leave many rectifiers off, and as many on. Only an excess beyond chance is a fault.
         excess, chance = units.dead - units.always_on, 3.5 * (units.dead + units.always_on) ** 0.5
-        is_many = excess > max(chance, limits.dead_share * units.count)
-        return units.vectors >= _FEWEST_VECTORS and (is_many or units.dead == units.count)
+        is_many = excess > max(chance, limits.dead_share * units.total)
+        return units.vectors >= _FEWEST_VECTORS and (is_many or units.dead == units.total)
 
     if dead := [row for row in rows if has_died(row.units)]:
         text = (
-            f"at {_and_others(dead)}, {dead[0].units.dead} of the {dead[0].units.count} units are zero for "
+            f"at {_and_others(dead)}, {dead[0].units.dead} of the {dead[0].units.total} units are zero for "
             "every input, and so cannot learn."
         )
         yield Symptom("Dead units", text, dead)
