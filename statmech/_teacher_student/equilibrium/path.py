@@ -86,7 +86,10 @@ class Ladder:
 
     def __init__(self, landscape: Landscape, effort: int) -> None:
         self.landscape = landscape
-        self.patience, self.keep = effort * (10 + landscape.K + landscape.M), 4 + 2 * effort
+        # Among unequal units, each way of matching students to teachers is a minimum of its own.
+        pair = landscape.pair
+        kinds = np.unique(pair.readout).size + np.unique(pair.teacher_readout * landscape.norms).size
+        self.patience, self.keep = effort * (pair.K + pair.M + 5 * kinds), 4 + 2 * effort
         self._foot = 2.0 ** math.floor(math.log2(0.5 / (landscape.strength or 1)))
         self._walks: dict[int, list[Node]] = {}
 

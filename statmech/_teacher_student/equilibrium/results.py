@@ -145,7 +145,10 @@ class PairTransition(Result, Columns):
         """Draw the learning curve around the transition; see `PairCurve.plot`."""
         reach = 0.2 if self.continuous else min(0.3, 4 * self.jump**2)  # a weak jump has a narrow loop
         alpha = self.alpha_c * np.linspace(1 - reach, 1 + reach, 200)
-        return plot_range(self.before.pair, self.effort, alpha, y, ax, line_options)
+        ax = plot_range(self.before.pair, self.effort, alpha, y, ax, line_options)
+        if ax.get_xscale() == "linear":
+            ax.locator_params("x", nbins=5)  # its ticks can have many digits
+        return ax
 
 
 def plot_range(
@@ -179,6 +182,8 @@ class PairCurve(_States):
     def at(self, alpha: float) -> PairState:
         """The state of the curve that is nearest to `alpha`."""
         flat = self._flat()
+        if not flat.alpha.size:
+            raise ValueError("the curve must have at least one alpha to have a nearest state")
         nearest = np.abs(flat.alpha - checks.scalar("alpha", alpha)).argmin()
         return states(self.pair, States(*(values[[nearest]] for values in flat)))[0]
 

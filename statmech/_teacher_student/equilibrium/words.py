@@ -13,7 +13,7 @@ from scipy.sparse.csgraph import connected_components
 from statmech._core.checks import Array
 from statmech._teacher_student.networks import Networks
 
-_MINOR = 1 / 3
+_MINOR = 0.5
 """A teacher's unit is not named if its share in a student's is less than this fraction of the largest."""
 _TAKEN = 0.5
 _NOTHING = 1e-4
@@ -99,7 +99,8 @@ def who_learned_what(pair: Networks, Q: Array, R: Array) -> str:
         clauses.setdefault((roles[i], -1), []).append(i)
     told = [role.of(units) for (role, _), units in sorted(clauses.items(), key=lambda clause: clause[1])]
     # Outside the teacher's span, all that units can gain from each other is to cancel.
-    return "; ".join(told + _each(_groups(np.abs(Q - parts @ R.T) > _CANCEL), "partly cancel each other"))
+    cancelling = _groups(np.minimum(np.abs(Q), np.abs(Q - parts @ R.T)) > _CANCEL)
+    return "; ".join(told + _each(cancelling, "partly cancel each other"))
 
 
 def regrouping(Q_before: Array, R_before: Array, Q: Array, R: Array) -> list[str]:
