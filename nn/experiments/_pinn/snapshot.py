@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import copy
 import pickle
-from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -17,6 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from nn.experiments._pinn.model import Network, is_unaltered, predict
+from nn.experiments._runtime.sequential import in_sequence
 
 _ACTIVATIONS = {
     kind.__name__: kind() for kind in (nn.ELU, nn.GELU, nn.Mish, nn.Sigmoid, nn.SiLU, nn.Softplus, nn.Tanh)
@@ -28,7 +28,7 @@ def as_layers(model: nn.Module) -> dict[str, Any] | None:
     if not is_unaltered(model):
         return None
     layers: dict[str, Any] = {}
-    for k, module in enumerate(_in_order(model)):
+    for k, module in enumerate(in_sequence(model)):
         kind = type(module).__name__
         if type(module) is nn.Linear:
             for name, value in (("weight", module.weight), ("bias", module.bias)):
@@ -78,11 +78,3 @@ def unpickled(data: bytes) -> Network | None:
 
 def _as_network(model: nn.Module) -> Network:
     return partial(predict, model, next(model.parameters()))
-
-
-def _in_order(model: nn.Module) -> Iterator[nn.Module]:
-    if type(model) is nn.Sequential:
-        for module in model:
-            yield from _in_order(module)
-    else:
-        yield model
