@@ -19,7 +19,7 @@ from statmech._core.checks import Array
 from statmech._core.errors import ConvergenceError
 from statmech._teacher_student.online.training import Training
 
-EXACT_TOLERANCE, SAMPLED_TOLERANCE = 1e-13, 1e-10
+EXACT_TOLERANCE, SAMPLED_TOLERANCE = 1e-13, 1e-8
 _MAX_STEPS = 200_000
 _LONGEST_STEP = 0.25
 """In units of the time in which the fastest growing mode grows by a factor e."""
@@ -140,7 +140,7 @@ class _Integration:
 
     def _growth(self, state: Array) -> float:
         """The fastest rate of growth near `state`, or 0 if the Jacobian's own error could explain it."""
-        rates = np.linalg.eigvals(self._jacobian_near(state))
+        rates = np.linalg.eigvals(self._jacobian_near(state, 3e-3))
         return float(rates.real.max()) if rates.real.max() > 1e-6 * np.abs(rates).max() else 0.0
 
     def _lazy_jacobian(self, t: float, state: Array) -> Array:
@@ -148,11 +148,11 @@ class _Integration:
         if t <= self.asked_at:
             self.jacobian_at = np.full(len(state), np.inf)
         self.asked_at = t
-        return self._jacobian_near(state).copy()
+        return self._jacobian_near(state, 0.1).copy()  # It only steers Newton's method.
 
-    def _jacobian_near(self, state: Array) -> Array:
+    def _jacobian_near(self, state: Array, distance: float) -> Array:
         sizes = self.equations.sizes(state)
-        if np.any(np.abs(state - self.jacobian_at) > 3e-3 * sizes):
+        if np.any(np.abs(state - self.jacobian_at) > distance * sizes):
             steps, here = 1e-8 * sizes, self.equations(0, state, True)
             there = np.array([self.equations(0, other, True) for other in state + np.diag(steps)])
             self.jacobian, self.jacobian_at = (there - here).T / steps, state.copy()

@@ -127,6 +127,16 @@ def test_the_plateau_ends_as_the_logarithm_of_the_break(g):
     assert third - second == pytest.approx(second - first, rel=1e-2)
 
 
+@pytest.mark.parametrize("size", [1e-2, 1e-10])
+def test_sampling_does_not_move_the_end_of_the_plateau(size):
+    twin, t = sm.Activation.from_function(lambda x: sm.GELU()(x)), [10, 40, 80, 1e6]
+    sampled, exact = (
+        unit_readouts(g, 2).online(t, 0.5, Q=START["Q"], R=size * np.eye(2)) for g in (twin, sm.GELU())
+    )
+    assert_follows(sampled, (exact.eps_g, exact.Q, exact.R), SAMPLED)
+    assert sampled.plateaus[0].end == pytest.approx(exact.plateaus[0].end, rel=2e-3)
+
+
 @pytest.mark.parametrize("g", [sm.Erf(), sm.GELU(), sm.ReLU()], ids=str)
 def test_equal_units_never_part(g):
     curve = unit_readouts(g, 3).online(1e6, 0.3, Q=0.3 * np.eye(3), R=np.zeros((3, 3)))
