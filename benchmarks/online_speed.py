@@ -1,6 +1,10 @@
-"""Online learning: erf against the same closed forms in NumPy, and GELU and ReLU against one real run."""
+"""Online learning: erf against the same closed forms in NumPy, and GELU and ReLU against one real run.
+
+With --wide, the cost is also shown at K = M = 20, which takes minutes.
+"""
 
 import math
+import sys
 import time
 from functools import partial
 
@@ -70,7 +74,7 @@ def main() -> None:
         report(f"online {g}, K 5: speed over one real run", slow / fast, detail, at_least=1)
 
     for g in (sm.Erf(), sm.GELU(), sm.ReLU()):
-        for K in (2, 5, 10, 20):
+        for K in (2, 5, 10, 20) if "--wide" in sys.argv else (2, 5, 10):
             start = time.perf_counter()
             eps_g = sm.TeacherStudent(g, K).online(1e6, RATE, rng=0).eps_g
             print(

@@ -97,6 +97,13 @@ class OnlineCurve(OnlineRun):
     _steps: Array
     """t and ε_g after each of the solver's own steps."""
 
+    @property
+    def _resolution(self) -> float:
+        """The series and the tolerance of a sampled run leave a higher floor than rounding does."""
+        return super()._resolution * (
+            1 if self.pair.student.closed_form and self.pair.teacher.closed_form else 1e4
+        )
+
     @cached_property
     def plateaus(self) -> tuple[Plateau, ...]:
         r"""The plateaus of $\epsilon_g$ up to the last time, in order. The other times do not affect them."""

@@ -134,7 +134,7 @@ def test_sampling_does_not_move_the_end_of_the_plateau(size):
         unit_readouts(g, 2).online(t, 0.5, Q=START["Q"], R=size * np.eye(2)) for g in (twin, sm.GELU())
     )
     assert_follows(sampled, (exact.eps_g, exact.Q, exact.R), SAMPLED)
-    assert sampled.plateaus[0].end == pytest.approx(exact.plateaus[0].end, rel=2e-3)
+    assert [plateau.end for plateau in sampled.plateaus] == pytest.approx([exact.plateaus[0].end], rel=2e-3)
 
 
 @pytest.mark.parametrize("g", [sm.Erf(), sm.GELU(), sm.ReLU()], ids=str)
