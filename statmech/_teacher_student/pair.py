@@ -137,8 +137,8 @@ class TeacherStudent(Networks):
     def transitions(self, alpha_max: float, *, effort: int = 1, progress: bool = True) -> PairTransitions:
         """The transitions of the equilibrium up to `alpha_max`, ascending; see `learning_curve`.
 
-        Two that lie within a fraction 1e-7 of each other count as one, and a jump of less than about 1e-4
-        in the overlaps counts as continuous.
+        Two that lie within a fraction 1e-7 of each other count as one, and a jump of less than 2e-4 in the
+        overlaps may count as continuous.
 
         Examples
         --------

@@ -52,7 +52,7 @@ def _solve(p: Point, g: Array, shift: float, radius: float, tolerance: float) ->
 
 @compiled
 def descend(
-    W: Array,
+    out: Array,
     a: float,
     teacher: Array,
     coupling: Array,
@@ -60,15 +60,16 @@ def descend(
     table: Array,
     probe: Array,
     blur: float,
-) -> tuple[Array, Array, float, float, bool, bool]:
-    """Minimize βf from W. `blur` is the rounding in βf, and `probe` a generic step, or empty.
+) -> tuple[float, float, bool, bool]:
+    """Minimize βf from W = `out[0]`. `blur` is the rounding in βf, and `probe` a generic step, or empty.
 
     With a probe, the end is proved to be a minimum, and its motion dW/d ln α is worked out. Conjugate
     gradients cannot reduce the probe's part along a negative curvature, so if they converge there is none.
 
-    Returns W, its motion, the part of ε_g that depends on W, ln det L, whether a saddle was left on the
-    way, and whether the descent converged.
+    Returns the part of ε_g that depends on W, ln det L, whether a saddle was left on the way, and whether
+    the descent converged. W and its motion go to `out`: returning an array turns Ctrl-C into a SystemError.
     """
+    W = out[0]
     K, D = W.shape
     p = place(mix(1.0, W, 0.0, W), teacher)
     error, log_det, noise = weigh(p, a, coupling, panels, table)
@@ -109,4 +110,7 @@ def descend(
             for j in range(i):
                 X[i, D - K + j], X[j, D - K + i] = 2 * X[i, D - K + j], 0.0
         motion = np.dot(p.L, X)
-    return p.W, motion, error, log_det, left_saddle, converged
+    for i in range(K):
+        for n in range(D):
+            out[0, i, n], out[1, i, n] = p.W[i, n], motion[i, n]
+    return error, log_det, left_saddle, converged

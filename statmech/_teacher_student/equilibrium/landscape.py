@@ -76,15 +76,14 @@ class Landscape:
 
         K, probe = self.K, self._probe if prove else self._probe[:0]
         arrays = self.teacher, self._coupling, self._panels, self._table, probe
-        W, motion, error, log_det, left_saddle, converged = descend(
-            np.ascontiguousarray(W), alpha * K, *arrays, K * self.blur(alpha)
-        )
+        out = np.array([W, W], order="C")
+        error, log_det, left_saddle, converged = descend(out, alpha * K, *arrays, K * self.blur(alpha))
         if not converged:
             raise ConvergenceError(
                 f"the descent to a minimum did not converge at alpha = {alpha:g} for {self.pair}: "
                 "its free energy is too flat there, so try a smaller alpha or narrower networks"
             )
-        return Minimum(alpha, W, motion, error, alpha * error - log_det / K, left_saddle)
+        return Minimum(alpha, out[0], out[1], error, alpha * error - log_det / K, left_saddle)
 
     def carry(self, state: Minimum, alpha: float) -> Minimum:
         """The minimum that a state turns into at another α."""

@@ -207,7 +207,8 @@ class Ladder:
             if not max(start, old.alpha * (1 - 1e-5)) < alpha < old.alpha:
                 break
             states = [follow(landscape, state, alpha, _FINEST)[-1] for state in (old, new)]
-            if any(state.alpha != alpha for state in states):
+            merged = np.abs(states[0].W - states[1].W).max() <= _SLACK
+            if merged or any(state.alpha != alpha for state in states):
                 break
             old, new = states
             branch.insert(0, new)
