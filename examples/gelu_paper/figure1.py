@@ -15,7 +15,7 @@ families = (
 )
 for ax, family in zip(panels, families, strict=True):
     for style, g in family.items():
-        ax.plot(x, g(x), style, label=str(g))
+        ax.plot(x, g(x), style, label=g.label)
     ax.set(xlabel="$x$", ylabel="$g(x)$")
     ax.legend()
 save(figure, options, "gelu_figure1")

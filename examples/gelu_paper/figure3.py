@@ -9,12 +9,10 @@ from examples._script import arguments, save
 options = arguments(__doc__)
 alpha = np.linspace(0, 20, 801)
 figure, (left, right) = plt.subplots(1, 2, figsize=(9, 3.6), layout="constrained")
-for gamma, style, color in (0.5, ":", "C0"), (1, "-", "C1"), (10, "--", "C2"):
+for gamma, color in (0.5, "C0"), (1, "C1"), (10, "C2"):
     curve = sm.SoftCommittee(sm.GELU(gamma), 5).learning_curve(alpha)
-    curve.plot("R", ax=left, linestyle=style, color=color, label=rf"$\gamma = {gamma}$")
-    curve.plot("S", ax=left, linestyle=style, color=color, label="_")
+    curve.plot(["R", "S"], ax=left, color=color, label=rf"$\gamma = {gamma}$")
     print(curve.machine.transition())
-left.set_ylabel("overlaps $R$ (upper) and $S$ (lower)")
 
 machine = sm.SoftCommittee(sm.GELU(10), 5)
 machine.learning_curve(alpha[alpha >= 2]).plot(ax=right, label=r"$\gamma = 10$, equilibrium")

@@ -13,7 +13,7 @@ from nn import experiments as ex
 options = arguments(__doc__)
 warnings.simplefilter("ignore", sm.ApproximationWarning)
 K, betas = 8, [1, 10] if options.quick else [0.5, 1, 3, 10, 30, 100]
-size = {"N": 16, "samples": 100} if options.quick else {"N": 100, "repeats": 3, "samples": 150}
+size = {"N": 16, "samples": 100} if options.quick else {"N": 100, "samples": 300}
 figure, (left, right) = plt.subplots(1, 2, figsize=(9, 3.8), sharey=True, layout="constrained")
 
 for g in sm.GELU(), sm.ReLU(), sm.Erf(), sm.Tanh():
@@ -37,7 +37,9 @@ for beta in betas:
     )
     replica = sm.SoftCommittee(sm.GELU(), math.inf, beta=beta, approximation="replica")
     alpha = 2 * replica.transition().alpha_c
-    eps, run = annealed.learning_curve(alpha).eps_g, ex.simulate(annealed, alpha, measure_q=False, **size)
+    repeats = 1 if options.quick else 3 if beta < 2 else 12  # a cold run has few examples, and is cheap
+    run = ex.simulate(annealed, alpha, measure_q=False, repeats=repeats, **size)
+    eps = annealed.learning_curve(alpha).eps_g
     to_replica = 100 * (wide.learning_curve(alpha).eps_g / replica.learning_curve(alpha).eps_g - 1)
     rows.append(
         [beta * eps, to_replica, 100 * (eps / run.eps_g - 1), 100 * eps * run.eps_g_err / run.eps_g**2]

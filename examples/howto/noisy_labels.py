@@ -4,6 +4,7 @@ import math
 
 import matplotlib.pyplot as plt
 import numpy as np
+from matplotlib.lines import Line2D
 
 import statmech as sm
 from examples._script import arguments, save
@@ -12,8 +13,9 @@ from nn import experiments as ex
 options = arguments(__doc__)
 noise, widths = 0.2, {3: "o", 10: "s"}
 temperatures = {"too hot": (8, "C3"), "too cold": (80, "C0")}  # around β = 1/noise² = 25
-size = {"N": 16, "samples": 50} if options.quick else {"N": 60, "samples": 150, "repeats": 2}
-figure, panels = plt.subplots(2, 2, figsize=(10, 7), sharex="col", layout="constrained")
+size = {"N": 16, "samples": 50} if options.quick else {"N": 60, "samples": 500, "repeats": 2}
+figure, panels = plt.subplots(2, 2, figsize=(9, 6.5), sharex="col", layout="constrained")
+keys = {}
 
 for (g, reach), (top, bottom) in zip(((sm.GELU(), 6), (sm.Erf(), 15)), panels.T, strict=True):
     load = np.linspace(0, reach, 300)
@@ -32,10 +34,17 @@ for (g, reach), (top, bottom) in zip(((sm.GELU(), 6), (sm.Erf(), 15)), panels.T,
             ratio = run.eps_g / wide.learning_curve(beta * measured).eps_g
             print(f"{g}, β = {beta}, K = {K}: ε_g over the theory's is {ratio.round(2)} at loads {measured}")
             for y, ax in ("eps_g", top), ("training_error", bottom):
-                run.plot(y, ax=ax, x="load", color=colour, marker=marker, markersize=4, label=f"$K = {K}$")
-    bottom.axhline(noise**2 / 2, color="black", label=r"$s^2/2$, at $\beta = 1/s^2$")
+                run.plot(y, ax=ax, x="load", color=colour, marker=marker, markersize=4, label="_")
+    bottom.axhline(noise**2 / 2, color="gray", linestyle="-.", label=r"$s^2/2$, at $\beta = 1/s^2$")
     top.set(title=f"{g.label}, $s = {noise}$", xlabel="")
     for ax in top, bottom:
         ax.set_ylim(bottom=0)
-        ax.legend(fontsize="small", ncols=2)
+        keys |= {label: line for line, label in zip(*ax.get_legend_handles_labels(), strict=True)}
+        ax.legend().remove()
+
+for K, marker in widths.items():
+    keys[f"networks, $K = {K}$, $N = {size['N']}$"] = Line2D(
+        [], [], color="gray", marker=marker, linestyle=""
+    )
+figure.legend(keys.values(), keys, loc="outside lower center", ncols=4)
 save(figure, options, "noisy_labels")

@@ -1,6 +1,7 @@
 """The transition of wide GELU and erf networks against β, annealed and replica symmetric."""
 
 import math
+import warnings
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -9,6 +10,7 @@ import statmech as sm
 from examples._script import arguments, save
 
 options = arguments(__doc__)
+warnings.simplefilter("ignore", sm.ApproximationWarning)  # the picture shows how far it is off
 beta = np.geomspace(0.1, 100, 7 if options.quick else 31)
 figure, panels = plt.subplots(2, 2, figsize=(9, 6), layout="constrained", sharex=True)
 for g, (top, bottom) in zip((sm.GELU(), sm.Erf()), panels.T, strict=True):
@@ -17,5 +19,5 @@ for g, (top, bottom) in zip((sm.GELU(), sm.Erf()), panels.T, strict=True):
         diagram.plot("alpha_c", ax=top, label=approximation)
         diagram.plot("jump", ax=bottom, label=approximation)
         print(sm.phase_diagram(g, K=math.inf, beta=[0, 1, 10, 100], approximation=approximation))
-    top.set_title(rf"{g}, $K = \infty$")
+    top.set_title(rf"{g.label}, $K = \infty$")
 save(figure, options, "transition_against_beta")

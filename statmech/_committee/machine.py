@@ -142,6 +142,7 @@ class SoftCommittee:
 
         `transition()` is the first. The exceptions are jumps of R that specialize nothing, which are listed
         here only: those of a single unit, and those of an unusual activation between two states with R = S.
+        A change of the replica overlap q alone, on a plateau, does not count.
 
         Examples
         --------
@@ -238,7 +239,7 @@ class SoftCommittee:
         have learned the linear part of g.
         """
         R, S, C, a, _, e_u = check_overlaps(self.K, R, S, C)
-        kernel = self._branches.kernel
+        kernel = self.g._kernel()
         eps = (
             kernel.drop(R, 1 - R) if self.K == math.inf else ansatz.error(kernel, self.K, 1 - R, S, C, a, e_u)
         )

@@ -89,7 +89,7 @@ class BayesOptimal:
             P/(KN), from 0 to 10¹⁵, in any order and shape.
         branch : {"equilibrium", "uninformed"}
             The global minimum of the free energy, which no method can beat; or the first minimum that is
-            reached from q = 0⁺, where a method that starts knowing nothing of the teacher is expected to stay.
+            reached from q = 0⁺, where a method that starts from no knowledge is expected to stay.
         """
         checks.choice("branch", branch, BRANCHES)
         load = checks.array("load", load, _LOAD, max_size=MAX_POINTS).copy()
