@@ -9,6 +9,7 @@ some tenths of a second otherwise.
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -60,31 +61,22 @@ def _distinct(*places: Array) -> Array:
     return merged[np.diff(merged, prepend=-math.inf) > 4e-15]
 
 
-def _tabulate_drop(mesh: Mesh, sign: int, linear: float) -> Array:
-    """Chebyshev panels of D(θ) = ½ E[(f(x) − f(y))²] and two derivatives in ln θ.
+def _moments(mesh: Mesh, edges: Array, parts: Array, d: Array, count: int) -> Array:
+    """For each part and d, ∫ [f(s + d) − f(s − d)]² (s²/2)ʲ/j! over the density of s > 0, for j < `count`."""
+    s, weights = pair_rule(edges, edges, d, 0, edges[-1] - 3)
+    gap, (sign, linear) = d[:, None], parts.T[:, :, None, None]
+    right, left, mirrored_right, mirrored_left = mesh.f(np.array([s + gap, s - gap, -s - gap, gap - s]))
+    change = (right - left + sign * (mirrored_right - mirrored_left)) / 2 - 2 * linear * gap
+    term, half_square, result = weights * density(s) * change * change, s * s / 2, []
+    for j in range(count):
+        result.append(term.sum(axis=-1) / math.factorial(j))
+        term *= half_square
+    return np.array(result)
 
-    f is the even (sign = 1) or odd part of the function, less linear · x. With s, d = (x ± y)/2 the
-    integrand does not depend on θ; only the variances cos²(θ/2) of s and sin²(θ/2) of d do. So one
-    set of nodes serves all θ: the density of s is expanded in tan²(θ/2), which is at most 1/9.
-    """
-    edges, kinks = _distinct(mesh.edges, -mesh.edges), _distinct(mesh.kinks, -mesh.kinks)
-    reach = edges[-1] - 3
-    terms = 22 if reach < 12 else 60
 
-    def part(x: Array) -> Array:
-        return (mesh.f(x) + sign * mesh.f(-x)) / 2
-
-    def moments(d: Array, count: int) -> Array:
-        s, weights = pair_rule(edges, edges, d, 0, reach)
-        gap = d[..., None]
-        term = weights * density(s) * (part(s + gap) - part(s - gap) - 2 * linear * gap) ** 2
-        half_square, result = s * s / 2, []
-        for j in range(count):
-            result.append(term.sum(axis=-1) / math.factorial(j))
-            term *= half_square
-        return np.array(result)
-
-    farthest = reach * math.sin(_LARGEST_ANGLE / 2)
+def _distance_edges(mesh: Mesh, edges: Array, parts: Array) -> Array:
+    """Panels in d that are graded towards 0, and on each of which the moments are smooth."""
+    kinks, farthest = _distinct(mesh.kinks, -mesh.kinks), (edges[-1] - 3) * math.sin(_LARGEST_ANGLE / 2)
     d_edges = _distinct(farthest * 0.5 ** np.arange(33), np.abs(np.subtract.outer(kinks, kinks)) / 2)
     d_edges = np.append(0, d_edges[(d_edges > 1e-12) & (d_edges <= farthest)])
     if np.count_nonzero(d_edges > 2e-3) > MAX_PANELS:
@@ -92,24 +84,66 @@ def _tabulate_drop(mesh: Mesh, sign: int, linear: float) -> Array:
             f"the kinks and their mirror images must have fewer than {MAX_PANELS - 10} different distances "
             f"between them: {MAX_KINKS} kinks can be evenly spaced around 0, but only 24 lie anywhere"
         )
-    scale = mean(mesh, lambda z: mesh.f(z) ** 2)
     coarse = d_edges[d_edges > 2e-3]  # at smaller d, rounding noise would pass for structure
+    coarse = coarse[max(np.searchsorted(coarse, _smooth_below(edges)) - 1, 0) :]
     if mesh.kinks.size > 16:  # their distances cut d as finely as the mesh cuts x, until they run out
         finest = np.diff(_distinct(mesh.kinks, mesh.edges[mesh.edges % 2 != 0])).min()
         coarse = coarse[np.argmax(np.append(np.diff(coarse) > 0.51 * finest, True)) :]
-    coarse = refine(lambda d: moments(d, 1)[0] / (d * d), coarse, scale=scale, tolerance=1e-12)
-    d, weights = gauss(np.union1d(d_edges, coarse))
-    by_d = in_pieces(lambda d: moments(d, terms), d)
 
+    def first_moment(d: Array) -> Array:
+        return np.asarray(_moments(mesh, edges, parts, d, 1)[0].sum(axis=0) / (d * d))
+
+    scale = mean(mesh, lambda z: mesh.f(z) ** 2)
+    return np.union1d(d_edges, refine(first_moment, coarse, scale=scale, tolerance=1e-12))
+
+
+def _smooth_below(edges: Array) -> float:
+    """For d below this, s + d and s − d lie in the same panel of the mesh or in neighbours."""
+    return float(np.diff(edges).min() / 4)
+
+
+def _integrals_over_d(mesh: Mesh, parts: Array, sigma: Array) -> Array:
+    """The moments, integrated over d > 0 against density(d/σ): an array by σ, moment and part."""
+    edges = _distinct(mesh.edges, -mesh.edges)
+    d_edges = _distance_edges(mesh, edges, parts)
+    d, weights = gauss(d_edges)
+    moments = partial(_moments, mesh, edges, parts, count=22 if edges[-1] < 15 else 60)
+
+    # Unless f has a jump, each moment is d² times a polynomial near 0, which spares most of the panels.
+    close = d_edges[max(np.searchsorted(d_edges, _smooth_below(edges), "right") - 1, 1)]
+    near, points = d[d < close], chebyshev.chebpts1(20)
+    samples = close * (points + 1) / 2
+    series = moments(samples) / samples**2 @ np.linalg.inv(chebyshev.chebvander(points, 19)).T
+    if np.all(np.abs(series[0, :, -3:]).T < 1e-13 * series[0, :, 0]):
+        fitted = series @ chebyshev.chebvander(2 * near / close - 1, 19).T * near**2
+        by_d = np.concatenate([fitted, in_pieces(moments, d[near.size :])], axis=-1)
+    else:
+        by_d = in_pieces(moments, d)
+
+    weighted, result = (weights * by_d).reshape(-1, d.size).T, []
+    for row in np.split(sigma, _PANELS // 4):
+        used = np.searchsorted(d, 12 * row.max())
+        result.append(density(np.minimum(d[:used] / row[:, None], 30)) @ weighted[:used])
+    return np.reshape(result, (sigma.size, *by_d.shape[:2]))
+
+
+def _tabulate_drops(mesh: Mesh, parts: Array) -> Array:
+    """For each part, Chebyshev panels of D(θ) = ½ E[(f(x) − f(y))²] and two derivatives in ln θ.
+
+    A row (sign, linear) of `parts` stands for f, the even (sign = 1) or odd part of the function, less
+    linear · x. With s, d = (x ± y)/2 the integrand does not depend on θ; only the variances cos²(θ/2) of s
+    and sin²(θ/2) of d do. So one set of nodes serves all θ: the density of s is expanded in tan²(θ/2),
+    which is at most 1/9.
+    """
     points, to_coefficients = chebyshev_rule(_DEGREE)
     half = np.exp(_LOWEST + _PANEL_WIDTH * (np.arange(_PANELS)[:, None] + points)).ravel() / 2
-    by_angle = density(d / np.sin(half)[:, None]) @ (weights * by_d).T
-    values = 4 * polynomial.polyval(-(np.tan(half) ** 2), by_angle.T, tensor=False) / np.sin(2 * half)
-    table = np.zeros((_DEGREE + 1, 3, _PANELS))
-    table[:, 0] = (values.reshape(_PANELS, -1) @ to_coefficients).T
+    by_angle = _integrals_over_d(mesh, parts, np.sin(half)).transpose(1, 2, 0)
+    values = 4 * polynomial.polyval(-(np.tan(half) ** 2), by_angle, tensor=False) / np.sin(2 * half)
+    tables = np.zeros((len(parts), 3, _PANELS, _DEGREE + 1))
+    tables[:, 0] = values.reshape(len(parts), _PANELS, -1) @ to_coefficients
     for order in (1, 2):
-        table[:-order, order] = chebyshev.chebder(table[:, 0], order, 2 / _PANEL_WIDTH)
-    return table
+        tables[:, order, :, :-order] = chebyshev.chebder(tables[:, 0], order, 2 / _PANEL_WIDTH, axis=-1)
+    return np.ascontiguousarray(tables.transpose(0, 2, 1, 3))
 
 
 def _look_up(table: Array, angle: Array) -> Array:
@@ -117,7 +151,7 @@ def _look_up(table: Array, angle: Array) -> Array:
     place = (np.log(angle) - _LOWEST) / _PANEL_WIDTH
     panel = np.clip(place, 0, _PANELS - 1).astype(int)
     basis = chebyshev.chebvander(2 * np.maximum(place - panel, 0) - 1, _DEGREE)
-    values = np.einsum("pj,jkp->kp", basis, table[:, :, panel])
+    values = np.einsum("pj,pkj->kp", basis, table[panel])
     below = place < 0
     if below.any():
         power = values[1, below] / values[0, below]
@@ -148,8 +182,7 @@ class NumericalKernel(Kernel):
         self.even = not series[1::2].any()
 
         # What the series misses of the even and the odd variance decides which parts need a table.
-        self._tables: list[tuple[int, float, Array]] = []
-        whole = series.copy()
+        whole, parts, variances = series.copy(), [], []
         self.total = 0.0
         for sign, degree in ((1, 0), (-1, 1)):
             if parity == -sign:
@@ -162,10 +195,13 @@ class NumericalKernel(Kernel):
             kept = series[degree::2].sum()
             missed = variance - kept > 1e-14 * variance + 20 * noise * (noise + math.sqrt(variance))
             if missed or series[degree::2][-8:].sum() > 1e-19 * variance:
-                self._tables.append((sign, variance, _tabulate_drop(mesh, sign, degree * h[1])))
+                parts.append((sign, degree * h[1]))
+                variances.append((sign, variance))
                 whole[degree::2] = 0
                 kept, self.even = variance, self.even and sign > 0
             self.total += kept
+        tables = _tabulate_drops(mesh, np.array(parts)) if parts else []
+        self._tables = [(*known, table) for known, table in zip(variances, tables, strict=True)]
         self._near, self._far = self._rows(series), self._rows(whole)
         self.error = self._estimate_error(noise)
 

@@ -19,7 +19,8 @@ may_underflow = np.errstate(under="ignore")
 """A decorator for code that reaches into Gaussian tails, for users who have NumPy raise on underflow."""
 
 _SINE_TAIL = [(-1) ** j / math.factorial(2 * j + 3) for j in reversed(range(8))]
-_NODES, _WEIGHTS = np.array(legendre.leggauss(5)) / 2  # on [−½, ½]
+AVERAGING_RULE = _NODES, _WEIGHTS = np.array(legendre.leggauss(5)) / 2
+"""The nodes on [−½, ½] and the weights of an average over a narrow interval."""
 
 
 class Floats:

@@ -11,6 +11,7 @@ from statmech._committee.equations.ansatz import State, no_state
 from statmech._committee.equations.model import NEGLIGIBLE, Model
 from statmech._committee.equations.one_overlap import Wide
 from statmech._committee.solver.envelope import Change, Envelope, Stretch, lowest, threshold, walk
+from statmech._committee.solver.newton import searchable
 from statmech._committee.solver.search import REACH, Search, lowest_at
 from statmech._committee.solver.segments import Segments
 from statmech._committee.solver.transition import NO_TRANSITION, Landmarks, locate
@@ -39,7 +40,7 @@ class Branches:
     def _search(self) -> Search:
         # The anti-specialized state branches off at the foot of the curve, and may not last long.
         foot = self._segments.foot.take(0)
-        return Search(self.model, "curve", extra=np.c_[-0.02, self.K * foot.S, foot.a].T)
+        return Search(searchable(self.model), "curve", extra=np.c_[-0.02, self.K * foot.S, foot.a].T)
 
     @cached_property
     def transition(self) -> Landmarks:
@@ -168,7 +169,7 @@ class Branches:
             found = self.model.mirrored().curve(np.arctanh(-Delta[off_curve])).alpha
             alpha[off_curve] = np.where(np.isfinite(found), found, math.nan)
         elif off_curve.any():
-            alpha[off_curve] = lowest_at(self.model, Delta[off_curve]).alpha
+            alpha[off_curve] = lowest_at(self._search.model, Delta[off_curve]).alpha
         alpha[Delta == 1] = math.inf
         return alpha
 

@@ -12,6 +12,7 @@ from statmech._committee.equations.model import Model
 from statmech._committee.equations.one_overlap import SingleUnit, Wide
 from statmech._committee.equations.replica import Replica
 from statmech._committee.solver.branches import Branches
+from statmech._committee.solver.newton import searchable
 from statmech._committee.solver.replica_branches import ColdBranches, ReplicaBranches
 from statmech._committee.solver.search import Irregular
 from statmech._committee.solver.searched_branches import SearchedBranches
@@ -26,7 +27,10 @@ def make_model(kernel: Kernel, K: Any, beta: Any, label_noise: Any, approximatio
     if np.all(K == math.inf):
         return Wide(*setting)
     kind = Wide if np.all(kernel.slope == 0) else SingleUnit if np.all(K == 1) else FiniteWidth
-    return kind(*setting) if kernel.regular or K == 1 else Irregular(*setting, plain=kind(*setting))
+    if kernel.regular or K == 1 or not kernel.total:
+        return kind(*setting)
+    plain = searchable(kind(*setting))
+    return Irregular(plain.kernel, *setting[1:], plain=plain)
 
 
 def make_branches(model: Model) -> Branches:

@@ -43,28 +43,39 @@ class Search:
             np.zeros(1) if self.kind == "symmetric" else np.linspace(-0.98, 0.98, 12) * _widest(self.model.K)
         )
         starts = grid_of_starts(self.model.K, Delta)
-        rung = np.repeat(np.arange(0, 53, 4), starts.shape[1])
-        x = np.tile(starts, 14)
+        lowest = np.searchsorted(self._ladder, self._least_alpha)
+        rungs = np.arange(0, 53, 4)[-(-lowest // 4) :]
+        rung, x = np.repeat(rungs, starts.shape[1]), np.tile(starts, rungs.size)
         found: dict[tuple[float, ...], Array] = {}
         while rung.size:
             x, state = settle(self.model, self.kind, x, self._ladder[rung])
-            fresh = []
-            for index in np.flatnonzero(_is_minimum(self.kind, state)):
-                key = rung[index], *np.round([x[0, index], x[1, index], math.log(x[2, index])], 4)
+            good, fresh = np.flatnonzero(_is_minimum(self.kind, state)), []
+            keys = np.round([rung[good], x[0, good], x[1, good], np.log(x[2, good])], 4)
+            for index, key in zip(good.tolist(), zip(*keys.tolist(), strict=True), strict=True):
                 if key not in found:
                     found[key] = x[:, index]
                     fresh.append(index)
-            rung, x = np.add.outer([-2, -1, 1, 2], rung[fresh]).ravel().astype(int), np.tile(x[:, fresh], 4)
-            on_ladder = (rung >= 0) & (rung < self._ladder.size)
+            rung, x = np.add.outer([-2, -1, 1, 2], rung[fresh]).ravel(), np.tile(x[:, fresh], 4)
+            on_ladder = (rung >= lowest) & (rung < self._ladder.size)
             rung, x = rung[on_ladder], x[:, on_ladder]
         return np.array([key[0] for key in found]), np.array(list(found.values())).reshape(-1, 3).T
+
+    @cached_property
+    def _least_alpha(self) -> float:
+        """No state with Δ ≠ 0 exists below this α, by (46)."""
+        if self.kind == "symmetric":
+            return 0.0
+        model, e = self.model, np.append(np.linspace(1, 0.1, 46), np.geomspace(0.1, 1e-16, 200))
+        most = (e[:-1] * (2 - e[:-1]) * model.kernel.slopes(1 - e[1:], e[1:])[1]).max()
+        return float(model.dilation(0) / (most * _widest(model.K) ** 2))
 
     def lowest(self, alpha: Array, side: int = 0) -> State:
         """The lowest minimum at each α among those whose Δ has the sign `side`."""
         rung, x = self._minima
         above = np.clip(np.searchsorted(self._ladder, alpha), 1, self._ladder.size - 1)[:, None]
         near = ((rung == above) | (rung == above - 1)) & (np.sign(x[0]) == side)
-        owner, column = np.nonzero(np.hstack([near, np.ones((alpha.size, self._extra.shape[1]), dtype=bool)]))
+        tried = np.hstack([near, np.ones((alpha.size, self._extra.shape[1]), dtype=bool)])
+        owner, column = np.nonzero(tried & (alpha >= self._least_alpha)[:, None])
         _, state = settle(self.model, self.kind, np.hstack([x, self._extra])[:, column], alpha[owner])
         good = _is_minimum(self.kind, state) & (np.sign(state.Delta) == side)
         return state.take(good).best_of_each(owner[good], alpha.size)

@@ -9,7 +9,7 @@ import numpy as np
 
 from statmech._committee.equations.ansatz import State
 from statmech._committee.solver.branches import Branches
-from statmech._committee.solver.envelope import Envelope, Stretch, threshold, walk
+from statmech._committee.solver.envelope import Change, Envelope, Stretch, threshold, walk
 from statmech._committee.solver.newton import Kind
 from statmech._committee.solver.path import Path
 from statmech._committee.solver.search import REACH, lowest_at
@@ -44,9 +44,8 @@ class SearchedBranches(Branches):
         state = super()._specialized(alpha)
         if not self._can_break:
             return state
-        rival = self._search.lowest(
-            alpha, 1
-        )  # the curve has more digits, so a rival must be a different state
+        rival = self._search.lowest(alpha, 1)
+        # The curve has more digits, so a rival must be a different state.
         return state.where(_same(state, rival), state.or_lower(rival))
 
     def _equilibrium(self, alpha: Array) -> State:
@@ -74,20 +73,34 @@ class SearchedBranches(Branches):
         stretches = [plateau, *filter(self._is_whole, self._stretches)]
         total = self.kernel.total
         grid = np.geomspace(0.05 * self.model.dilation(0), 1e4 * self.model.dilation(total), 150) / total
-        probes, best = np.empty(0), self._equilibrium(grid[:0])
+        probes = np.empty(0)
         fresh = np.append(grid, np.outer([self.transition.alpha_c], [1 - 1e-6, 1 + 1e-6]))
         for _ in range(40):
             probes = np.append(probes, fresh)
-            best = State(*np.hstack([best.rows(), self._equilibrium(fresh).rows()]))
-            while (missing := _missing(stretches, best)).any() and len(stretches) < 40:
+            best, held = self._equilibrium(probes), [part.states(probes) for part in stretches]
+            while (missing := _missing(stretches, held, best)).any() and len(stretches) < 40:
                 stretches.append(self._follow(best.take(missing.argmax())))
-            used = [part for part in stretches if part is plateau or _same(part.states(probes), best).any()]
-            envelope = walk(plateau, used)
+                held.append(stretches[-1].states(probes))
+            reigns = [(part, _same(state, best)) for part, state in zip(stretches, held, strict=True)]
+            used = [part for part, reign in reigns if part is plateau or reign.any()]
+            envelope = walk(plateau, used, self._first_change(probes, reigns))
             turning = [change.alpha_c for change in envelope.changes] + [envelope.end]
             fresh = np.outer([x for x in turning if _is_new(x, probes)], [1 - 1e-6, 1 + 1e-6]).ravel()
             if not fresh.size:
                 return envelope
         raise ConvergenceError("the transitions could not be told apart; the activation is too extreme")
+
+    def _first_change(self, probes: Array, reigns: list[tuple[Stretch, Any]]) -> list[Change]:
+        """The specialization, which is known already, if the plateau is the equilibrium right up to it.
+
+        Each stretch comes with the probes at which it is the equilibrium, and the plateau comes first.
+        """
+        marks, (plateau, on_plateau) = self.transition, reigns[0]
+        after = np.abs(probes / marks.alpha_c - (1 + 1e-6)).argmin()
+        due = [part for part, reign in reigns[1:] if reign[after] and not part.is_plateau]
+        if due and on_plateau[probes < marks.alpha_c].all():
+            return [Change(marks.alpha_c, plateau, due[0], marks.continuous)]
+        return []
 
     @staticmethod
     def _is_whole(stretch: Stretch) -> bool:
@@ -121,11 +134,10 @@ def _same(state: State, other: State) -> Any:
     return np.hypot(other.Delta - state.Delta, other.S - state.S) < 1e-5
 
 
-def _missing(stretches: list[Stretch], best: State) -> Any:
-    """Where `best` lies below every one of the stretches."""
+def _missing(stretches: list[Stretch], held: list[State], best: State) -> Any:
+    """Where `best` lies below every one of the stretches, whose states at its α are `held`."""
     result = np.ones(best.alpha.size, dtype=bool)
-    for stretch in stretches:
-        state = stretch.states(best.alpha)
+    for stretch, state in zip(stretches, held, strict=True):
         covers = best.alpha <= stretch.stop.alpha
         result &= ~(covers & (_same(state, best) | (state.free_energy <= best.free_energy * (1 + 1e-10))))
     return result

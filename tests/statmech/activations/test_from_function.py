@@ -145,7 +145,8 @@ def test_scalar_and_torch_functions():
 def test_statmech_imports_nothing_heavy():
     program = (
         "import sys, math, statmech as sm;"
-        "sm.SoftCommittee(sm.Activation.from_function(math.tanh), 2).learning_curve(1);"
+        "sm.SoftCommittee(sm.Activation.from_function(math.tanh), math.inf).learning_curve(1);"
+        "sm.SoftCommittee(sm.Tanh(), 2).learning_curve([1, 100]);"  # only a search of the ansatz needs numba
         "print(*{'torch', 'matplotlib', 'numba', 'mpmath'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == ""
