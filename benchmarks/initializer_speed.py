@@ -1,5 +1,8 @@
 """The initializers against those of torch.nn.init: time, memory and growth with depth."""
 
+import warnings
+from functools import partial
+
 import torch
 from _timing import best_times, report
 from torch import nn
@@ -37,26 +40,59 @@ def isometric():
     report("isometric, 1e5 inputs: largest allocation / weight", ratio, f"{size:,} B", at_most=3)
 
 
+class Block(nn.Sequential):
+    def forward(self, x):
+        return x + super().forward(x)
+
+
+def tanh(layers, width=8):
+    return snn.mlp([width] * (layers + 1))
+
+
+def gelu(layers, width=8):
+    return snn.mlp([width] * (layers + 1), "mirrored", activation=nn.GELU)
+
+
+def residual(layers, width=8):
+    return nn.Sequential(*(Block(*gelu(2, width)) for _ in range(layers // 2)))
+
+
 def depth():
-    shallow, deep = snn.mlp([8] * 1001), snn.mlp([8] * 10_001)
-    for label, options in {
-        "fixed_point": {},
-        "isometric": {"scheme": "isometric"},
-        "isometric, traced": {"scheme": "isometric", "inputs": torch.ones(1, 8)},
-    }.items():
+    x = torch.ones(1, 8)
+    for label, build, layers, options in [
+        ("fixed_point", tanh, 10_000, {}),
+        ("isometric", tanh, 10_000, {"scheme": "isometric"}),
+        ("isometric, traced", tanh, 10_000, {"scheme": "isometric", "inputs": x}),
+        ("auto", gelu, 3000, {"scheme": "auto", "inputs": x}),
+        ("auto, residual", residual, 2000, {"scheme": "auto", "inputs": x}),
+    ]:
+        shallow, deep = build(layers // 10), build(layers)
         # Equal work on both sides: the best of a short job would flatter it on a busy machine.
         short, long = best_times(
-            lambda options=options: [snn.initialize(shallow, **options) for _ in range(10)],
-            lambda options=options: snn.initialize(deep, **options),
+            lambda model=shallow, options=options: [snn.initialize(model, **options) for _ in range(10)],
+            partial(snn.initialize, deep, **options),
             repeats=2,
         )
-        detail = f"{long:.2f} s, {short:.2f} s"
-        report(f"{label}: 10,000 layers / 10 x 1,000 layers", long / short, detail, at_most=1.5)
+        name = f"{label}: {layers:,} layers / 10 x {layers // 10:,} layers"
+        report(name, long / short, f"{long:.2f} s, {short:.2f} s", at_most=1.5)
+
+
+def auto():
+    x = torch.randn(64, 64)
+    warnings.filterwarnings("ignore", 'the scheme "isometric" does not suit')
+    for build in (tanh, gelu, residual):
+        model = build(100, 64)
+        ours, theirs = best_times(
+            *(partial(snn.initialize, model, s, inputs=x) for s in ("auto", "isometric"))
+        )
+        name = f"auto / isometric, both traced: {build.__name__}, 100 x 64"
+        report(name, ours / theirs, f"{ours:.3f} s, {theirs:.3f} s", at_most=3)
 
 
 def main():
     one_weight()
     isometric()
+    auto()
     depth()
 
 

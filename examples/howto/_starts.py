@@ -15,7 +15,7 @@ WIDTH, BATCH = 64, 64
 
 @cache
 def data(root):
-    """Standardized Fashion-MNIST, or without a `root` a stand-in that needs no download."""
+    """Standardized Fashion-MNIST, or for a `root` of "" a stand-in that needs no download."""
     if root == "":
         x = torch.randn(1000, 784, generator=torch.Generator().manual_seed(0))
         return x, x[:, :10].argmax(1)

@@ -11,7 +11,7 @@ import torch
 from nn._graph.activations import Passage, Passages
 from nn._graph.layers import Layer
 from nn._graph.residuals import residuals
-from nn._graph.roles import Role, Roles, move
+from nn._graph.roles import PASSIVE, Role, Roles, move
 from nn._graph.sandbox import Replica
 from nn._graph.trace import Graph, Node
 from nn._init.steps import Feed, Step
@@ -47,6 +47,7 @@ class Wiring:
             if node.weights or node in self.leads_on:
                 self.leads_on.update(node.parents)
 
+        self._source, self._readers = self._sources()
         calls = _calls(replica, graph, layers)
         self.calls = {node for nodes in calls.values() for node in nodes}
         self._after = {node: self.passages.after(node) for node in self.calls}
@@ -64,6 +65,22 @@ class Wiring:
             self._look_ahead(step, calls[layer])
         self._reconcile([calls[layer] for layer, step in steps.items() if step.calls > 1])
 
+    def _sources(self) -> tuple[dict[Node, Node], dict[Node, list[Node]]]:
+        """The one learned signal that each node is made of, and the nodes that read each such signal.
+
+        Unlike a passage, this goes on through sums with fixed tensors, such as a rotary embedding.
+        """
+        source, readers = {}, defaultdict(list)
+        for node in self.graph.nodes:
+            found = dict.fromkeys(source[p] for p in self.roles.parents(node) if p in self._learned)
+            if len(found) == 1 and self.roles[node] in (*PASSIVE, Role.SUM, Role.INNER):
+                (source[node],) = found
+            else:
+                source[node] = node
+                for each in found:
+                    readers[each].append(node)
+        return source, readers
+
     def _doubt(self, replica: Replica, layer: Layer, calls: list[Node]) -> str | None:
         if not calls:
             return "is not reached by inputs= in eval mode"
@@ -80,11 +97,11 @@ class Wiring:
             passage = self._after[node]
             if not passage.exits and self._results.isdisjoint([node, *passage.nodes]):
                 return "has an output that the trace cannot follow"
-            for _, reader in passage.exits:
+            for reader in [*(reader for _, reader in passage.exits), *self._readers[node]]:
                 matters = self.roles[reader] is Role.PRODUCT or reader in self.leads_on
                 if matters and (words := self._obscure(reader)):
                     return f"feeds {words}"
-            for origin in self.passages.before(node.parents[0])[0]:
+            for origin in [*self.passages.before(node.parents[0])[0], self._source[node.parents[0]]]:
                 if origin in self._learned and (words := self._obscure(origin)):
                     return f"reads {words}"
         return None

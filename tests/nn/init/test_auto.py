@@ -226,6 +226,11 @@ def test_inputs_that_are_not_finite_are_refused(bad):
     assert not changed(model, before)
 
 
+def rotary(q):
+    angles = torch.arange(3.0)[:, None]
+    return q * angles.cos() + torch.cat([-q[..., 2:], q[..., :2]], -1) * angles.sin()
+
+
 def attention(m, x):
     q, k, v = m.a(x).chunk(3, -1)
     return m.b(F.scaled_dot_product_attention(q, k, v))
@@ -239,6 +244,8 @@ def attention(m, x):
         (lambda m, x: m.b((h := m.a(x))[..., :4] * F.silu(h[..., 4:])), 8, "gate"),
         (lambda m, x: m.b((m.a(x) @ x.mT).softmax(-1) @ x), 4, "attention"),
         (lambda m, x: m.b(F.scaled_dot_product_attention(x, x, m.a(x))), 4, "attention"),
+        (lambda m, x: m.b(F.scaled_dot_product_attention(rotary(m.a(x)), x, x)), 4, "attention"),
+        (lambda m, x: m.b(m.a(x) * x * torch.arange(4)), 4, "gate"),
         (attention, 12, "keeps the model's own"),
         (lambda m, x: m.b(torch.from_numpy(m.a(x).detach().numpy())), 4, "cannot follow"),
         (lambda m, x: x @ m.a.weight @ m.b.weight, 4, "of the model's own"),
