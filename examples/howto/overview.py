@@ -23,8 +23,8 @@ for g in sm.GELU(), sm.ELU(), sm.Erf():
     sm.BayesOptimal(equal, label_noise=0.1).learning_curve(np.linspace(0, 2.5, points)).plot(
         ax=best, marks=[], **style
     )
-    plateau = run.plateaus[-1]
-    print(f"{g}: alpha_c = {machine.transition().alpha_c:.3f}, the plateau ends at t = {plateau.end:.0f}")
+    plateau = run.plateaus[0]
+    print(f"{g}: alpha_c = {machine.transition().alpha_c:.3f}, the first plateau ends at t = {plateau.end:.0f}")
 time.set_ylim(1e-5, 2)
 for ax in time, best:
     ax.get_legend().remove()
