@@ -160,7 +160,7 @@ class Fingerprint:
 
     def _add_definition(self, value: Any) -> None:
         """Pickle sends a function or a class by its name, so what a worker has under that name matters."""
-        namespace = getattr(value, "__globals__", None) or modules.namespace_of(value.__module__)
+        namespace = modules.namespace_of(value.__module__) if isinstance(value, type) else value.__globals__
         name = value.__qualname__
         found = namespace.get(name)
         if found is value or (callable(found) and getattr(found, "__wrapped__", None) is value):

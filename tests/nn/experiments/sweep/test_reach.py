@@ -58,6 +58,10 @@ EDITS = {
     "numba": ({}, f"import numba\n@numba.njit\n{SCALE}def run(n): return scale.py_func(n)"),
     "numba ufunc": ({}, f"import numba\n@numba.vectorize\n{SCALE}def run(n): return scale.__wrapped__(n)"),
     "vectorize": ({}, f"import numpy\n@numpy.vectorize\n{SCALE}def run(n): return int(scale(n))"),
+    "the type of a function that Cython compiled": (
+        {},
+        "import numpy\nKINDS = [type(numpy.random.default_rng)]\ndef run(n): return FACTOR * n * len(KINDS)",
+    ),
     "refuses pickle": (
         {},
         "class C:\n __reduce_ex__ = None\nc = C()\nc.f = FACTOR\ndef run(n): return c.f * n",
