@@ -24,7 +24,9 @@ for g in sm.GELU(), sm.ELU(), sm.Erf():
         ax=best, marks=[], **style
     )
     plateau = run.plateaus[0]
-    print(f"{g}: alpha_c = {machine.transition().alpha_c:.3f}, the first plateau ends at t = {plateau.end:.0f}")
+    print(
+        f"{g}: alpha_c = {machine.transition().alpha_c:.3f}, the first plateau ends at t = {plateau.end:.0f}"
+    )
 time.set_ylim(1e-5, 2)
 for ax in time, best:
     ax.get_legend().remove()

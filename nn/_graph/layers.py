@@ -150,9 +150,9 @@ def as_layer(name: str, module: nn.Module) -> Layer | None:
         weights = _recurrent_shapes(module)
     else:
         return None
-    if isinstance(module, LazyModuleMixin) and not is_lazy(weight := module._parameters.get("weight")):
-        # A state dict gives it a shape without telling it its number of inputs.
-        weights = weights if weight is None else {"weight": tuple(weight.shape)}
+    weight = module._parameters.get("weight")
+    if isinstance(module, LazyModuleMixin) and weight is not None and not is_lazy(weight):
+        weights = {"weight": tuple(weight.shape)}  # A state dict gives it a shape, but no number of inputs.
     biases = [Slot(module, key.replace("weight", "bias"), (outputs,)) for key in weights]
     return Layer(
         name,

@@ -132,7 +132,7 @@ class Auto:
 
         def excess() -> float:
             branch = levels.terms(residual.add)[1 - on_skip]
-            return max(spread(branch) / allowed, abs(mean(branch)) / (allowed / math.sqrt(count)))
+            return max(spread(branch) / allowed, abs(float(mean(branch))) / (allowed / math.sqrt(count)))
 
         def scale(factor: float) -> None:
             for node in tail:

@@ -117,7 +117,10 @@ def mirrored(steps: list[Step]) -> list[Recipe]:
         recipes[step] = Recipe(step, f"mirrored pairs for {g.name}, with c = {slopes[g]:.4g}", block, True)
     for step, recipe in recipes.items():
         writers = [feed.writer for feed in step.feeds]
-        recipe.read(recipes, [slopes[w.activation] if w and recipes[w].block else 1.0 for w in writers])
+        recipe.read(
+            recipes,
+            [slopes[w.activation] if w and w.activation and recipes[w].block else 1.0 for w in writers],
+        )
     return list(recipes.values())
 
 
@@ -148,4 +151,4 @@ def follow(chains: list[list[Recipe]], generator: torch.Generator | None) -> Wei
             yield slot, weight
             if recipe.offsets:
                 offset = sum(value * weight[:, places].sum(1) for places, value in recipe.offsets)
-                yield recipe.step.layer.biases[0], recipe.bias - offset
+                yield recipe.step.layer.biases[0], torch.as_tensor(recipe.bias - offset)

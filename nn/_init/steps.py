@@ -70,8 +70,8 @@ class Step:
         for reader in self.readers:
             # A reused layer that reads anything but whole layers has no enclosed ones before it.
             if reader.calls == 1 and reader.sole_writer() is not self:
-                units = np.concatenate([feed.units for feed in reader.feeds if feed.writer is self] or [[]])
-                counts = np.bincount(units.astype(np.intp), minlength=width)
+                read = [feed.units for feed in reader.feeds if feed.writer is self]
+                counts = np.bincount(np.concatenate([np.empty(0, np.intp), *read]), minlength=width)
                 if reader.layer.groups > 1 or not counts.any():
                     return 0
                 if (counts != counts[pairs(width, size).partner]).any():

@@ -64,7 +64,7 @@ def _suits(scheme: str, g: Curve) -> bool:
     with np.errstate(all="ignore"):
         small, unit = g(1e-3 * NORMAL) / 1e-3, g(NORMAL)
         if scheme == "mirrored":  # An odd part that bends down only shrinks the signal slowly, as tanh does.
-            return mean((unit - unit[::-1]) ** 2) < 1.01 * mean((small - small[::-1]) ** 2)
+            return bool(mean((unit - unit[::-1]) ** 2) < 1.01 * mean((small - small[::-1]) ** 2))
         if scheme == "kaiming":
             factors = [2 * mean(small**2), 2 * mean(unit**2)]
         elif scheme == "fixed_point":  # D leaves a positive unit in place, so only that side counts

@@ -70,7 +70,8 @@ class Wiring:
 
         Unlike a passage, this goes on through sums with fixed tensors, such as a rotary embedding.
         """
-        source, readers = {}, defaultdict(list)
+        source: dict[Node, Node] = {}
+        readers = defaultdict(list)
         for node in self.graph.nodes:
             found = dict.fromkeys(source[p] for p in self.roles.parents(node) if p in self._learned)
             if len(found) == 1 and self.roles[node] in (*PASSIVE, Role.SUM, Role.INNER):
@@ -154,8 +155,8 @@ class Wiring:
         for origin, writer in zip(origins, writers, strict=True):
             dimensions = len(writer.layer.window) if writer else 0
             width = origin.shape[-1 - dimensions] if writer else 1
-            numbers = torch.arange(starts[-1], starts[-1] + width, dtype=torch.float64, device="cpu")
-            labels[origin] = numbers.view(-1, *[1] * dimensions).expand(origin.shape or (1,))
+            units = torch.arange(starts[-1], starts[-1] + width, dtype=torch.float64, device="cpu")
+            labels[origin] = units.view(-1, *[1] * dimensions).expand(origin.shape or (1,))
             starts.append(starts[-1] + width)
         for node in passage:
             labels[node] = move(node, labels) if node in moves else labels[self.roles.parents(node)[0]]

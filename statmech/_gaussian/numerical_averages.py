@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import math
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial import legendre
+from numpy.typing import NDArray
 
 from statmech._core.checks import Array
 from statmech._numerics.quadrature import Function, UnresolvedError, density, gauss, hermite_functions
@@ -54,14 +55,14 @@ def numerical_average(one: Profile, two: Profile, rho: Array, width1: Array, wid
     return np.asarray(result / (width1**one.weak * width2**two.weak))
 
 
-def _blocks(items: Array, cost: int) -> list[Array]:
+def _blocks(items: NDArray[Any], cost: int) -> list[NDArray[Any]]:
     step = max(_BLOCK // cost, 1)
     return [items[start : start + step] for start in range(0, len(items), step)]
 
 
 def _series(
     one: Profile, two: Profile, rho: Array, width1: Array, width2: Array, terms: int, panel: float
-) -> tuple[Array, Array]:
+) -> tuple[Array, NDArray[np.bool_]]:
     """The partial sums, and where they have converged."""
     widths1, i = np.unique(width1, return_inverse=True)
     widths2, j = np.unique(width2, return_inverse=True)
@@ -84,7 +85,7 @@ def _projection(terms: int, panel: float, reach: float) -> tuple[Array, Array, A
     grid = np.linspace(-reach, reach, round(2 * reach / panel) + 1)
     z, _ = gauss(grid)
     to_nodes = np.linalg.inv(legendre.legvander(legendre.leggauss(_NODES)[0], _NODES - 1))
-    return grid, to_nodes, (np.array(list(hermite_functions(z, terms))) * np.sqrt(density(z))).T
+    return grid, np.asarray(to_nodes), (np.array(list(hermite_functions(z, terms))) * np.sqrt(density(z))).T
 
 
 def _expand(profile: Profile, widths: Array, terms: int, panel: float) -> tuple[Array, Array, Array]:

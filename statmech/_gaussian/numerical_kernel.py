@@ -110,7 +110,7 @@ def _integrals_over_d(mesh: Mesh, parts: Array, sigma: Array) -> Array:
     moments = partial(_moments, mesh, edges, parts, count=22 if edges[-1] < 15 else 60)
 
     # Unless f has a jump, each moment is d² times a polynomial near 0, which spares most of the panels.
-    close = d_edges[max(np.searchsorted(d_edges, _smooth_below(edges), "right") - 1, 1)]
+    close = d_edges[d_edges <= _smooth_below(edges)].max(initial=d_edges[1])
     near, points = d[d < close], chebyshev.chebpts1(20)
     samples = close * (points + 1) / 2
     series = moments(samples) / samples**2 @ np.linalg.inv(chebyshev.chebvander(points, 19)).T
@@ -200,7 +200,7 @@ class NumericalKernel(Kernel):
                 whole[degree::2] = 0
                 kept, self.even = variance, self.even and sign > 0
             self.total += kept
-        tables = _tabulate_drops(mesh, np.array(parts)) if parts else []
+        tables = list(_tabulate_drops(mesh, np.array(parts))) if parts else []
         self._tables = [(*known, table) for known, table in zip(variances, tables, strict=True)]
         self._near, self._far = self._rows(series), self._rows(whole)
         self.error = self._estimate_error(noise)

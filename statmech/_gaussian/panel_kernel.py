@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from functools import cache, partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -32,7 +32,8 @@ def _fitting() -> tuple[Array, Array]:
     Their product would be ill-conditioned; applied in turn they are not, as the series falls off fast.
     """
     powers = [np.pad(chebyshev.cheb2poly(row), (0, _TERMS - 1 - j)) for j, row in enumerate(np.eye(_TERMS))]
-    return np.linalg.inv(chebyshev.chebvander(_POINTS, _TERMS - 1)).T, np.array(powers)
+    to_series: Any = np.linalg.inv(chebyshev.chebvander(_POINTS, _TERMS - 1))
+    return to_series.T, np.array(powers)
 
 
 def _fit(values: Array) -> Array:

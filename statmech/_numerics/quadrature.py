@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.polynomial import chebyshev, legendre
@@ -176,7 +176,7 @@ def pair_rule(edges1: Array, edges2: Array, d: Array, low: float, high: float) -
     """For each d, a rule in s for a function of s + d with `edges1` and of s − d with `edges2`."""
     edges = np.concatenate([edges1 - d[..., None], edges2 + d[..., None]], axis=-1)
     edges = np.sort(np.clip(edges, low, high))
-    inner = ((edges > low) & (edges < high)).reshape(-1, edges.shape[-1]).any(axis=0)
+    inner: Any = ((edges > low) & (edges < high)).reshape(-1, edges.shape[-1]).any(axis=0)
     inner[1:] |= inner[:-1]
     inner[:-1] |= inner[1:]
     return gauss(edges[..., inner])  # without the panels that are empty for every d

@@ -112,8 +112,9 @@ class TeacherStudent(Networks):
         solver = self._equilibrium("alpha", top, effort)
         phases = solver.phases(top, progress)
         found = solver.curve(phases, alpha.ravel(), progress)
-        arrays = (values.reshape(alpha.shape + values.shape[1:])[()] for values in found)
-        return PairCurve(*arrays, self, PairTransitions._between(solver, phases, top), solver.effort)
+        alpha, eps_g, f, Q, R = (values.reshape(alpha.shape + values.shape[1:])[()] for values in found)
+        transitions = PairTransitions._between(solver, phases, top)
+        return PairCurve(alpha, eps_g, f, Q, R, self, transitions, solver.effort)
 
     @may_underflow
     def minima(self, alpha: float, *, effort: int = 1, progress: bool = True) -> PairMinima:

@@ -27,7 +27,7 @@ def draw_points(
     ax: Axes, x: Array, y: Array, errors: Array, drifting: Any, line_options: dict[str, Any]
 ) -> None:
     """Draw points with error bars. Those whose chain was drifting are hollow, which the legend explains."""
-    options = {"marker": "o", "markersize": 5, "linestyle": "none", "capsize": 2}
+    options: dict[str, Any] = {"marker": "o", "markersize": 5, "linestyle": "none", "capsize": 2}
     order = np.argsort(x)
     points = ax.errorbar(x[order], y[order], errors[order], **options | display.spelled_out(line_options))[0]
     if drifting.any():

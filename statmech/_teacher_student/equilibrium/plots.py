@@ -52,13 +52,14 @@ def plot_curve(
             marks.append(new)
 
     ax = display.axes(ax, _ALPHA, LABELS[y])
-    options = ({"marker": "o"} if alpha.size == 1 else {}) | display.spelled_out(line_options)
-    color = "0.4"
+    options: dict[str, Any] = ({"marker": "o"} if alpha.size == 1 else {}) | display.spelled_out(line_options)
+    color: Any = "0.4"
     if y in ("eps_g", "free_energy"):
-        (line,) = ax.plot(curve.alpha, getattr(curve, y), **({"label": pair.label} | options))
+        options.setdefault("label", pair.label)
+        (line,) = ax.plot(curve.alpha, getattr(curve, y), **options)
         color = line.get_color()
         for branch in solver.metastable(phases, alpha):
-            dashed = options | {"color": color, "linestyle": "--", "label": "_metastable"}
+            dashed: dict[str, Any] = options | {"color": color, "linestyle": "--", "label": "_metastable"}
             ax.plot(branch.alpha, getattr(branch, y), **dashed)
             _explain(ax, "metastable", linestyle="--")
     else:
@@ -115,7 +116,7 @@ def plot_map(matrix: Array, y: str, alpha: float, ax: Axes | None, image_options
     rows, columns = matrix.shape
     ax = display.axes(ax, "teacher's unit $m$" if y == "R" else "student's unit $k$", "student's unit $i$")
     limit = max(1.0, float(np.abs(matrix).max()))
-    options = {
+    options: dict[str, Any] = {
         "cmap": "RdBu_r",
         "vmin": -limit,
         "vmax": limit,

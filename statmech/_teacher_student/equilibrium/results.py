@@ -94,7 +94,8 @@ class PairState(_States):
 
 def states(pair: Networks, found: States) -> list[PairState]:
     """One result for each of the states."""
-    return [PairState(*map(float, row[:3]), *row[3:], pair) for row in zip(*found, strict=True)]
+    rows = zip(*found, strict=True)
+    return [PairState(float(alpha), float(eps), float(f), Q, R, pair) for alpha, eps, f, Q, R in rows]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -61,7 +61,8 @@ def _fresh(landscape: Landscape, rng: np.random.Generator) -> Array:
     W = np.hstack([rng.standard_normal((K, M)) * rng.uniform(0.1, 2) / math.sqrt(M), np.eye(K)])
     v, disorder = landscape.pair.readout, rng.choice([1e-3, 0.1, 1])
     gains = landscape.pair.teacher_readout[:, None] * landscape.ends[K:]  # along each, and against it
-    placed = rng.choice([0, rng.integers(K + 1), rng.integers(min(K, M) + 1), K], p=[0.2, 0.3, 0.25, 0.25])
+    counts = np.array([0, rng.integers(K + 1), rng.integers(min(K, M) + 1), K])
+    placed = rng.choice(counts, p=[0.2, 0.3, 0.25, 0.25])
     order = np.argsort(-np.abs(v) * rng.lognormal(0, disorder, K))
     for i in order[:placed]:
         scores = np.sign(v[i]) * gains + disorder * gains.std() * rng.standard_normal((M, 2))

@@ -32,7 +32,7 @@ def _listed(noun: str, indices: Sequence[int]) -> str:
     return f"{noun}{'s' * (len(indices) > 1)} {names}"
 
 
-def _teachers(shares: Array, chosen: Array) -> str:
+def _teachers(shares: Array, chosen: NDArray[np.bool_]) -> str:
     along, against = (np.flatnonzero(chosen & (sign * shares > 0)).tolist() for sign in (1, -1))
     parts = [_listed("teacher", along)] if along else []
     return " and ".join(parts + ([f"the opposite of {_listed('teacher', against)}"] if against else []))

@@ -56,7 +56,7 @@ def copies(pair: Networks) -> set[tuple[float, ...]]:
             if may_idle or not left:
                 yield *speeds, sum(weight**2 for weight in left.elements()) * float(g.derivative(0)) ** 2
             return
-        spare = left.total() - np.count_nonzero(targets[m + 1 :])
+        spare = left.total() - int(np.count_nonzero(targets[m + 1 :]))
         for group in _groups(sorted(left.items(), key=lambda item: -abs(item[0])), spare):
             _count(tries, 1)
             speed = gain * sum(weight**2 for weight in group)

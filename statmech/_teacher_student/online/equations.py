@@ -99,12 +99,12 @@ def _places(training: Training, C: Array, weights: Array) -> tuple[Indices, Indi
     """Each entry's place in the state, or −1 if it is fixed; and the first entry in each place."""
     K, n = training.pair.K, len(C)
     kind = np.arange(n)  # the first unit with which each can be swapped
-    for b in range(n):
-        for a in range(0 if b < K else K, b):
+    for late in range(n):
+        for early in range(0 if late < K else K, late):
             order = np.arange(n)
-            order[[a, b]] = b, a
-            if weights[a] == weights[b] and np.array_equal(C[a, order], C[b]):
-                kind[b] = kind[a]
+            order[[early, late]] = late, early
+            if weights[early] == weights[late] and np.array_equal(C[early, order], C[late]):
+                kind[late] = kind[early]
                 break
     i, b = np.indices((K, n))
     low, high = np.minimum(kind[i], kind[b]), np.maximum(kind[i], kind[b])

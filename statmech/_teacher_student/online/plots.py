@@ -48,7 +48,8 @@ def plot_run(
         eps_g = np.where(eps_g > run._resolution, eps_g, np.nan)
         options = style | {"label": label} | options
         if points and run.repeats > 1:
-            ax.errorbar(t, eps_g, in_order(run.eps_g_err), **({"capsize": 2} | options))
+            options.setdefault("capsize", 2)
+            ax.errorbar(t, eps_g, in_order(run.eps_g_err), **options)
         else:
             ax.plot(t, eps_g, **options)
         ax.set_yscale("log")
@@ -56,7 +57,7 @@ def plot_run(
         lines = _lines(y, in_order(run.Q), in_order(run.R), in_order(run.readout))
         named = set(ax.get_legend_handles_labels()[1])
         for index, (kind, name, values) in enumerate(lines):
-            own = {"color": f"C{index}", "label": name}
+            own: dict[str, Any] = {"color": f"C{index}", "label": name}
             if len(lines) > _MOST_NAMED:
                 kinds = list(dict.fromkeys(line[0] for line in lines))
                 own = {"color": f"C{kinds.index(kind)}", "label": kind}

@@ -107,7 +107,8 @@ class OnlineCurve(OnlineRun):
     @cached_property
     def plateaus(self) -> tuple[Plateau, ...]:
         r"""The plateaus of $\epsilon_g$ up to the last time, in order. The other times do not affect them."""
-        return find_plateaus(*self._steps.T, 1e3 * self._resolution)
+        t, eps_g = self._steps.T
+        return find_plateaus(t, eps_g, 1e3 * self._resolution)
 
     def __repr__(self) -> str:
         lines = [self._summary("", bool(np.any(self.eps_g_err)))]

@@ -9,7 +9,7 @@ from statmech._core.checks import Array
 
 _ROUNDING = 1e-12  # sin(π) is no measure of how large u gets
 _EVEN = np.linspace(0, 1, 1025)
-_OFF_ROUND_NUMBERS = (np.arange(1024) + 1 / np.e) / 1024  # a mere warning must not trip over sin(x)/x at 0
+_OFF_ROUND_NUMBERS = (np.arange(1024) + 0.37) / 1024  # a mere warning must not trip over sin(x)/x at 0
 
 
 def range_of_u(problem: PDE, shares: Array = _EVEN) -> tuple[float, float]:
