@@ -3,6 +3,7 @@
 import math
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 from _timing import best_times, peak_bytes, report
@@ -41,6 +42,40 @@ def curve(width: float, alpha: np.ndarray) -> sm.LearningCurve:
     return sm.SoftCommittee(sm.GELU(), width).learning_curve(alpha)
 
 
+def mish(x: np.ndarray) -> np.ndarray:
+    return x * np.tanh(np.logaddexp(0, x))
+
+
+def elu(x: np.ndarray, a: float = 1.0) -> np.ndarray:
+    return np.where(x > 0, x, a * np.expm1(np.minimum(x, 0)))
+
+
+def own_family(a: float) -> sm.Activation:
+    return sm.Activation.from_function(partial(elu, a=a))
+
+
+def searches(alpha: np.ndarray, sample: np.ndarray) -> None:
+    """What needs a search of the ansatz. Each call starts from a new function and a new machine."""
+    curves = {
+        "Mish": lambda: sm.SoftCommittee(sm.Activation.from_function(partial(mish)), K).learning_curve(alpha),
+        "ELU": lambda: sm.SoftCommittee(own_family(1.0), K).learning_curve(alpha),
+        "GELU, R < S": lambda: sm.SoftCommittee(sm.GELU(), K).learning_curve(alpha, "antispecialized"),
+    }
+    cells = np.linspace(0.2, 2, 10)
+    baseline, diagram, *times = best_times(
+        lambda: [nelder_mead(x) for x in sample],
+        lambda: sm.phase_diagram(own_family, K=K, a=cells, progress=False),
+        *curves.values(),
+        repeats=9,
+    )
+    baseline, cell = baseline / sample.size, diagram / cells.size
+    for name, time in zip(curves, times, strict=True):
+        speed_up = baseline * alpha.size / time
+        report(f"{name}: speed-up over Nelder-Mead", speed_up, f"{time * 1e3:.1f} ms", at_least=200)
+    name = "a cell of a user's own family, in Nelder-Mead alphas"
+    report(name, cell / baseline, f"{cell * 1e3:.1f} ms", at_most=4)
+
+
 def python(*arguments: str) -> None:
     subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
 
@@ -55,9 +90,10 @@ def main() -> None:
     baseline /= sample.size
     detail = f"{narrow * 1e3:.1f} ms; Nelder-Mead {baseline * 1e3:.1f} ms an alpha"
     report(
-        "1,000-point curve, speed-up over Nelder-Mead", baseline * alpha.size / narrow, detail, at_least=1000
+        "1,000-point curve, speed-up over Nelder-Mead", baseline * alpha.size / narrow, detail, at_least=3000
     )
     report("curve at K = 1e5, time over K = 5", wide / narrow, f"{wide * 1e3:.1f} ms", at_most=2)
+    searches(alpha, sample)
 
     million = np.linspace(0, 20, 10**6)
     tenth, whole = best_times(lambda: curve(K, million[::10]), lambda: curve(K, million), repeats=3)

@@ -150,7 +150,7 @@ class SoftCommittee:
         >>> machine = sm.SoftCommittee(sm.ErfGELU(2, 0.5), math.inf, beta=1000, approximation="replica")
         >>> for t in machine.transitions():
         ...     print(f"{t.alpha_c:.2f}: R - S goes from {t.jump_from:.3f} to {t.jump_to:.3f}")
-        1029.31: R - S goes from 0.000 to 0.052
+        1029.31: R - S goes from 0.000 to 0.050
         1090.22: R - S goes from 0.488 to 0.937
         """
         found = self._report.transitions

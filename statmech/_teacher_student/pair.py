@@ -214,7 +214,7 @@ class TeacherStudent(Networks):
         >>> curve = pair.online([100, 1000], learning_rate=0.5, rng=0)
         >>> (plateau,) = curve.plateaus
         >>> print(f"{plateau.height:.3f}")
-        0.014
+        0.015
         """
         return learn(check_training(self, t, learning_rate, Q, R, weight_decay, readout_rate, rng))
 

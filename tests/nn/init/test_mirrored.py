@@ -109,7 +109,9 @@ SUITED = {
 
 
 @pytest.mark.parametrize("scheme", SUITED)
-@pytest.mark.parametrize("g", [*SUITED["fixed_point"], nn.GELU, nn.SiLU, nn.Sigmoid, nn.Softplus], ids=str)
+@pytest.mark.parametrize(
+    "g", [nn.Tanh, nn.ELU, nn.SELU, nn.ReLU, nn.LeakyReLU, nn.GELU, nn.SiLU, nn.Sigmoid, nn.Softplus]
+)
 def test_a_scheme_warns_of_the_activations_that_it_does_not_suit(scheme, g):
     with warnings.catch_warnings(record=True, action="always") as caught:
         snn.initialize(stack(4, 4, 4, activation=g), scheme)
