@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import scipy
 
 from statmech._activations.base import Activation
 from statmech._core.checks import Array
@@ -35,7 +35,7 @@ def _exchanges(g: Activation, readout: Array) -> Array:
 def _assign(scores: Array, allowed: Array) -> Array:
     """The allowed signed permutation P with the largest Σ P_ij scores_ij."""
     signed = np.where(allowed, [scores, -scores], -np.inf)
-    i, j = linear_sum_assignment(signed.max(axis=0), maximize=True)
+    i, j = scipy.optimize.linear_sum_assignment(signed.max(axis=0), maximize=True)
     P = np.zeros(scores.shape)
     P[i, j] = 1 - 2 * signed.argmax(axis=0)[i, j]
     return P

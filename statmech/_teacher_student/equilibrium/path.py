@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from statmech._core.display import progress_bar
 from statmech._core.errors import ConvergenceError
@@ -162,7 +162,11 @@ class Ladder:
             old, new = states(alpha)
             return old.f - new.f
 
-        alpha = optimize.brentq(gap, low, high, xtol=1e-300, rtol=1e-14) if gap(low) < 0 < gap(high) else low
+        alpha = (
+            scipy.optimize.brentq(gap, low, high, xtol=1e-300, rtol=1e-14)
+            if gap(low) < 0 < gap(high)
+            else low
+        )
         old, new = states(alpha)
         others = [landscape.carry(x, alpha) for node in (path[-1], ahead[-1]) for x in node.states[1:]]
         found = self._search(alpha, [old, new, *others])
@@ -229,7 +233,7 @@ def _merger(landscape: Landscape, a: Minimum, b: Minimum) -> list[Node]:
 
     if not is_unstable(a.alpha) or is_unstable(b.alpha):
         return []
-    alpha = optimize.bisect(lambda x: is_unstable(x) - 0.5, a.alpha, b.alpha, xtol=1e-300, rtol=_FINEST)
+    alpha = scipy.optimize.bisect(lambda x: is_unstable(x) - 0.5, a.alpha, b.alpha, xtol=1e-300, rtol=_FINEST)
     met = landscape.relax(symmetric, alpha, prove=False)
     if np.abs(landscape.carry(a, alpha).W - met.W).max() > 0.3 * np.abs(a.W - met.W).max() + _SLACK:
         return []

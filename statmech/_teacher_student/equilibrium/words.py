@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.sparse.csgraph import connected_components
 
 from statmech._core.checks import Array
 from statmech._teacher_student.networks import Networks
@@ -69,7 +69,7 @@ def _role(shares: Array) -> _Role:
 
 def _groups(linked: NDArray[np.bool_]) -> list[list[int]]:
     """The sets of two or more units that a symmetric matrix links."""
-    count, group = connected_components(linked)
+    count, group = scipy.sparse.csgraph.connected_components(linked)
     return [units for n in range(count) if len(units := np.flatnonzero(group == n).tolist()) > 1]
 
 

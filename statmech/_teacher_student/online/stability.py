@@ -14,8 +14,8 @@ import math
 from collections.abc import Callable
 
 import numpy as np
+import scipy
 from scipy import special
-from scipy.sparse.linalg import LinearOperator, eigsh
 
 from statmech._activations.base import Activation
 from statmech._core.checks import Array
@@ -61,8 +61,11 @@ def _threshold(roots: Array, H: Array, fourth: Callable[[Array], Array]) -> floa
         return np.append(0, scale * (modes.T @ fourth(modes @ (P + P.T) @ modes.T / 2) @ modes))
 
     start = np.append(0, np.eye(len(rates)))  # ARPACK needs a dimension to spare.
-    operator = LinearOperator((len(start),) * 2, apply, dtype=float)
-    return float(1 / eigsh(operator, 1, which="LA", v0=start, tol=1e-9, return_eigenvectors=False)[0])
+    operator = scipy.sparse.linalg.LinearOperator((len(start),) * 2, apply, dtype=float)
+    return float(
+        1
+        / scipy.sparse.linalg.eigsh(operator, 1, which="LA", v0=start, tol=1e-9, return_eigenvectors=False)[0]
+    )
 
 
 def _independent(g: Activation, variances: Array) -> Moments:
