@@ -42,7 +42,9 @@ for ax, x, results in (
         ax.plot(x, predicted, "--", color=color, label=f"α = {a}, annealed at N = ∞")
     ax.axhline(0, color="black", linewidth=0.6)
     ax.set_xlim(left=0)
-left.set(title=f"GELU, K = 5, β = {beta0}", xlabel="1/N", ylabel=r"deviation of $\epsilon_g$ from theory, %")
+left.set(
+    title=f"GELU, K = 5, β = {beta0}", xlabel="1/N", ylabel=r"deviation of $\varepsilon_g$ from theory, %"
+)
 right.set(title=f"N = {N0}", xlabel="β")
 right.legend()
 save(figure, options, "simulation_limits")

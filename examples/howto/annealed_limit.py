@@ -57,10 +57,10 @@ right.errorbar(
 )
 for ax, title in (
     (left, r"$\alpha_c$ against replica, $K = \infty$"),
-    (right, r"$\epsilon_g$ of GELU at $2\alpha_c$"),
+    (right, r"$\varepsilon_g$ of GELU at $2\alpha_c$"),
 ):
     ax.axvline(0.1, color="gray", linewidth=0.8, label="warning" if ax is right else None)
-    ax.set(xscale="log", xlabel=r"$\beta\,(\epsilon_g + s^2/2)$", title=title)
+    ax.set(xscale="log", xlabel=r"$\beta\,(\varepsilon_g + s^2/2)$", title=title)
     ax.legend(fontsize="small")
 left.set_ylabel("error of the annealed result, %")
 save(figure, options, "annealed_limit")

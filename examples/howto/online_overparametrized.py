@@ -32,6 +32,8 @@ for color, g in (("C3", sm.Erf()), ("C4", sm.GELU()), ("C5", sm.ReLU())):
     floors = [pair(g, K).online(1e6, RATE, rng=0).eps_g for K in widths]
     print(f"| {g} | {' | '.join(f'{floor:.2e}' for floor in floors)} |")
     right.plot(widths, floors, "s-", color=color, label=g.label)
-right.set(xlabel="student's width $K$", ylabel=r"$\epsilon_g$ at $t = 10^6$", xticks=widths, ylim=(0, None))
+right.set(
+    xlabel="student's width $K$", ylabel=r"$\varepsilon_g$ at $t = 10^6$", xticks=widths, ylim=(0, None)
+)
 right.legend()
 save(figure, options, "online_overparametrized")

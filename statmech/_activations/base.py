@@ -115,7 +115,7 @@ class Activation(ABC):
 
     @may_underflow
     def derivative(self, x: ArrayLike) -> Any:
-        """g′(x), elementwise. At a kink it is the derivative from the left."""
+        """$g'(x)$, elementwise. At a kink it is the derivative from the left."""
         return self._derivative(checks.array("x", x, None))[()]
 
     @may_underflow
@@ -139,9 +139,9 @@ class Activation(ABC):
 
     @may_underflow
     def hermite(self, n: int) -> Array:
-        """The first `n` coefficients h_j = E[g(z) He_j(z)]/√j!, each to about 1e-15 of g's size.
+        r"""The first `n` coefficients $h_j = E[g(z)\, \mathrm{He}_j(z)]/\sqrt{j!}$, to 1e-15 of g's size.
 
-        The kernel at unit variances is Σ h_j² cʲ. `n` is at most 10,000.
+        The kernel at unit variances is $\sum_j h_j^2 c^j$. `n` is at most 10,000.
         """
         h = quadrature.hermite(self._unit_mesh, checks.integer("n", n, 0, 10_000))
         if self._parity:
@@ -167,9 +167,9 @@ class Activation(ABC):
         return lambda f: quadrature.mean(mesh, lambda z: f(width * z))
 
     def normalized(self) -> Activation:
-        """g scaled to unit output variance under standard normal inputs. Its mean is not removed.
+        r"""g scaled to unit output variance under standard normal inputs. Its mean is not removed.
 
-        α_c goes as 1/amplitude², so activations compare fairly only at equal variance.
+        $\alpha_c$ goes as 1/amplitude², so activations compare fairly only at equal variance.
         """
         return Normalized(self)
 

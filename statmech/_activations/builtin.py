@@ -112,7 +112,7 @@ class ClosedForm(BuiltIn):
 
 @dataclass(frozen=True)
 class GELU(ClosedForm):
-    """x Φ(γx), with Φ the normal distribution function. It tends to ReLU as `gamma` grows."""
+    r"""$x\, \Phi(\gamma x)$, with $\Phi$ the normal distribution function. A large `gamma` gives ReLU."""
 
     gamma: float = 1.0
     _parity = 1
@@ -124,7 +124,7 @@ class GELU(ClosedForm):
 
 @dataclass(frozen=True)
 class Erf(ClosedForm):
-    """The sigmoid erf(γx/√2)."""
+    r"""The sigmoid $\operatorname{erf}(\gamma x/\sqrt 2)$."""
 
     gamma: float = 1.0
     _parity = -1
@@ -136,7 +136,7 @@ class Erf(ClosedForm):
 
 @dataclass(frozen=True)
 class ErfGELU(ClosedForm):
-    """(1 − δ) GELU + δ erf, both with slope parameter `gamma`. `delta` lies in [0, 1]."""
+    r"""$(1 - \delta)\, \mathrm{GELU} + \delta \operatorname{erf}$, both at `gamma`, for `delta` in [0, 1]."""
 
     gamma: float = 1.0
     delta: float = 0.5
@@ -186,7 +186,7 @@ class Tanh(BuiltIn):
 
 @dataclass(frozen=True)
 class Swish(BuiltIn):
-    """x/(1 + exp(−γx)), which is SiLU for `gamma` = 1. Its kernel is numerical."""
+    r"""$x/(1 + e^{-\gamma x})$, which is SiLU for `gamma` = 1. Its kernel is numerical."""
 
     gamma: float = 1.0
     _parity = 1
@@ -214,7 +214,7 @@ class Softplus(BuiltIn):
 
 @dataclass(frozen=True)
 class Sigmoid(BuiltIn):
-    """The logistic function 1/(1 + exp(−x)). Its kernel is numerical."""
+    """The logistic function $1/(1 + e^{-x})$. Its kernel is numerical."""
 
     _parity = -1
 
@@ -240,7 +240,7 @@ class Mish(BuiltIn):
 
 @dataclass(frozen=True)
 class ELU(BuiltIn):
-    """x for x > 0, and `alpha` · (exp x − 1) otherwise. Its kernel is numerical."""
+    """$x$ for $x > 0$, and `alpha` times $e^x - 1$ otherwise. Its kernel is numerical."""
 
     alpha: float = 1.0
     _kinks = (0.0,)

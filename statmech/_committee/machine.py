@@ -40,9 +40,10 @@ def check_temperature(K: Any, beta: Any, approximation: str | None) -> None:
 
 @dataclass(frozen=True, repr=False)
 class SoftCommittee:
-    """A student with K hidden units that learns from a teacher of the same shape.
+    r"""A student with K hidden units that learns from a teacher of the same shape.
 
-    Both compute Σ g(wᵢ · ξ/√N)/√K, with normalized weight vectors; the teacher's are orthogonal.
+    Both compute $\sum_i g(w_i \cdot \xi/\sqrt N)/\sqrt K$, with normalized weight vectors; the teacher's are
+    orthogonal.
 
     Parameters
     ----------
@@ -55,15 +56,15 @@ class SoftCommittee:
     approximation : str, optional
         "annealed", or "replica" (replica symmetric, for K = ∞). One is needed if `beta` > 0.
     label_noise : float
-        The standard deviation of Gaussian noise on the teacher's output, at most 1000. ε_g never includes
-        it. At `beta` = 0 it moves no state, and only adds to the training error and the free energy.
+        The standard deviation of Gaussian noise on the teacher's output, at most 1000. `eps_g` never
+        includes it. At `beta` = 0 it moves no state, and only adds to the training error and the free energy.
 
     Notes
     -----
-    The size of the data set is α = βP/(KN). A state has three overlaps: R of a student's unit with
-    its own teacher's unit, S with the others, and C among the student's units. It minimizes
-    βf = αK ε_g − s. See Richert, Straat, Oostwal and Biehl, "Layered Neural Networks with GELU
-    Activation, a Statistical Mechanics Analysis".
+    The size of the data set is $\alpha = \beta P/(KN)$. A state has three overlaps: R of a student's unit
+    with its own teacher's unit, S with the others, and C among the student's units. It minimizes
+    $\beta f = \alpha K \varepsilon_g - s$. See Richert, Straat, Oostwal and Biehl, "Layered Neural Networks
+    with GELU Activation, a Statistical Mechanics Analysis".
 
     Examples
     --------
@@ -194,7 +195,7 @@ class SoftCommittee:
         return curve
 
     def alpha_at(self, Delta: ArrayLike) -> Any:
-        """The α at which a state with R − S = `Delta` is stationary, whether stable or not.
+        """The α at which a state with $R - S$ = `Delta` is stationary, whether stable or not.
 
         At 0 this is where that curve of states meets the unspecialized one, and at 1 it is inf. Of
         several states the lowest in free energy counts, with minima at fixed Δ before saddles. Where there
@@ -207,7 +208,7 @@ class SoftCommittee:
         return in_chunks(self._branches.alpha_at, Delta)[()]
 
     def unstable_modes(self, alpha: ArrayLike, branch: str = "equilibrium") -> Any:
-        """How many directions lower the free energy, among all Q and R with Q_ii = 1.
+        """How many directions lower the free energy, among all Q and R with $Q_{ii} = 1$.
 
         A state that is `stable` within the ansatz may have some. The counts are integers, unless the
         branch has no state at some α: then they are floats, with NaN there. K must be finite.
@@ -233,10 +234,10 @@ class SoftCommittee:
 
     @may_underflow
     def generalization_error(self, R: ArrayLike, S: ArrayLike = 0, C: ArrayLike = 0) -> Any:
-        """ε_g = k(1) − k(R) + (K−1)/2 · [k(C) + k(0) − 2k(S)], with k the kernel of g.
+        r"""$\varepsilon_g = k(1) - k(R) + \frac{K-1}{2} [k(C) + k(0) - 2k(S)]$, with k the kernel of g.
 
-        At K = ∞, S and C must be 0, and ε_g = k(1) − k(R) − k′(0)(1 − R): the overlaps of order 1/K
-        have learned the linear part of g.
+        At K = ∞, S and C must be 0, and $\varepsilon_g = k(1) - k(R) - k'(0)(1 - R)$: the overlaps of
+        order 1/K have learned the linear part of g.
         """
         R, S, C, a, _, e_u = check_overlaps(self.K, R, S, C)
         kernel = self.g._kernel()
@@ -247,7 +248,7 @@ class SoftCommittee:
 
     @may_underflow
     def entropy(self, R: ArrayLike, S: ArrayLike = 0, C: ArrayLike = 0) -> Any:
-        """s/K = ln det(Q − RRᵀ)/2K, which is −inf where the student lies in the teacher's span."""
+        r"""$s/K = \ln\det(Q - RR^T)/2K$, which is −inf where the student lies in the teacher's span."""
         R, S, C, a, b, _ = check_overlaps(self.K, R, S, C)
         with np.errstate(all="ignore"):
             if self.K in (1, math.inf):
@@ -256,7 +257,10 @@ class SoftCommittee:
 
     @may_underflow
     def free_energy(self, alpha: ArrayLike, R: ArrayLike, S: ArrayLike = 0, C: ArrayLike = 0) -> Any:
-        """βf/K, at high temperature α (ε_g + label_noise²/2) − s/K. For a replica, the maximum over q."""
+        r"""$\beta f/K$, which at high temperature is $\alpha (\varepsilon_g + \text{noise}^2/2) - s/K$.
+
+        Under the replica approximation it is the maximum over q.
+        """
         alpha, R, S, C = checks.broadcast(
             alpha=self._check_alpha(alpha),
             R=checks.array("R", R),
@@ -276,9 +280,9 @@ class SoftCommittee:
 
 
 def gelu_alpha_c(gamma: ArrayLike) -> Any:
-    """α_c of GELU at K = ∞, which is 2π (1 + γ²)³/[γ² (2 + γ²)²].
+    r"""$\alpha_c$ of GELU at K = ∞, which is $2\pi (1 + \gamma^2)^3/[\gamma^2 (2 + \gamma^2)^2]$.
 
-    It is least at γ = √2, and tends to ReLU's 2π as γ grows.
+    It is least at $\gamma = \sqrt 2$, and tends to ReLU's 2π as γ grows.
 
     Examples
     --------

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 ALPHA_LABEL = r"size of the data set $\alpha$"
 _X_LABELS = {"alpha": ALPHA_LABEL, "load": "examples per weight $P/KN$"}
 _QUANTITIES = {
-    "eps_g": ("generalization error", r"$\epsilon_g$"),
-    "training_error": ("training error", r"$\epsilon_t$"),
+    "eps_g": ("generalization error", r"$\varepsilon_g$"),
+    "training_error": ("training error", r"$\varepsilon_t$"),
     "R": ("overlap", "$R$"),
     "S": ("overlap", "$S$"),
     "C": ("overlap", "$C$"),

@@ -58,7 +58,7 @@ def aligned(rows: Sequence[tuple[str, str]]) -> list[str]:
 
 @dataclass(frozen=True, repr=False)
 class Transition(Table):
-    """A transition of a machine's equilibrium.
+    r"""A transition of a machine's equilibrium.
 
     Attributes
     ----------
@@ -69,12 +69,12 @@ class Transition(Table):
     alpha_d : float
         Where the old state ends or turns unstable; inf if it never does.
     jump : float
-        The change of Δ = R − S at `alpha_c`. It is negative where specialization is lost.
+        The change of $\Delta = R - S$ at `alpha_c`. It is negative where specialization is lost.
     continuous : bool
-        Whether there is no jump. This follows from the shape of α(Δ), so a jump of 1e-11 still is one.
+        Whether there is no jump. This follows from the shape of $\alpha(\Delta)$, so a jump of 1e-11 counts.
     onset_slope : float
-        dα/dΔ at Δ = 0. A negative one makes the transition first order. NaN for any transition but the
-        specialization.
+        $d\alpha/d\Delta$ at Δ = 0. A negative one makes the transition first order. NaN for any transition
+        but the specialization.
     jump_from : float
         Δ just before `alpha_c`.
     order_parameter : {"Delta", "R"}
@@ -176,9 +176,9 @@ class Transition(Table):
         return aligned(rows) + ["  The jump is weak, and vanishes as K grows."] * fades
 
     def plot(self, y: str | Sequence[str] = "R", *, ax: Axes | None = None, **line_options: Any) -> Axes:
-        """Draw the learning curve close around all transitions of the machine; see `LearningCurve.plot`.
+        r"""Draw the learning curve close around all transitions of the machine; see `LearningCurve.plot`.
 
-        α_s and α_d are marked too, unless `marks` says otherwise.
+        $\alpha_s$ and $\alpha_d$ are marked too, unless `marks` says otherwise.
         """
         found = [(t.alpha_s, t.alpha_c, t.alpha_d) for t in self.machine._report.transitions]
         if not found:
@@ -190,19 +190,19 @@ class Transition(Table):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class LearningCurve(Table):
-    """States against the size of the data set. Each array has the shape of `alpha`.
+    r"""States against the size of the data set. Each array has the shape of `alpha`.
 
     Attributes
     ----------
     alpha : array
-        βP/(KN).
+        $\beta P/(KN)$.
     R, S, C : array
         The overlaps of a student's unit with its teacher's unit, with the teacher's other units, and
         with the student's other units. S and C are 0 for K = 1 and K = ∞.
     eps_g : array
         The generalization error, against the teacher's output without noise.
     free_energy : array
-        βf/K.
+        $\beta f/K$.
     stable : bool array
         Whether the state is a local minimum within the ansatz. See also `SoftCommittee.unstable_modes`.
     phase : str array
@@ -228,7 +228,7 @@ class LearningCurve(Table):
 
     @cached_property
     def Delta(self) -> Any:
-        """R − S, the specialization."""
+        """$R - S$, the specialization."""
         return _frozen(self.R - self.S)
 
     @cached_property
@@ -238,7 +238,7 @@ class LearningCurve(Table):
 
     @cached_property
     def load(self) -> Any:
-        """P/(KN) = α/β, the examples per weight. None at β = 0, where it is infinite."""
+        r"""$P/(KN) = \alpha/\beta$, the examples per weight. None at β = 0, where it is infinite."""
         return _frozen(self.alpha / self.machine.beta) if self.machine.beta else None
 
     @cached_property

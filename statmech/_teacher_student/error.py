@@ -31,7 +31,7 @@ def error_from_overlaps(
     Parameters
     ----------
     Q : array_like, shape (K, K)
-        The student's overlaps wᵢ · wⱼ/N. The vectors need not be normalized.
+        The student's overlaps $w_i \cdot w_j/N$. The vectors need not be normalized.
     R : array_like, shape (K, M)
         The overlaps of the student's vectors with the teacher's.
     T : array_like, shape (M, M), optional

@@ -108,7 +108,7 @@ class Networks:
 
     @cached_property
     def floor(self) -> float:
-        r"""The part of $\epsilon_g$ that comes from unequal means, $\frac12 (E\sigma - E\tau)^2$.
+        r"""The part of $\varepsilon_g$ that comes from unequal means, $\frac12 (E\sigma - E\tau)^2$.
 
         A student of normalized vectors cannot change its mean output, so no amount of data lowers this.
         """

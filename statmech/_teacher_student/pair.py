@@ -47,7 +47,7 @@ class TeacherStudent(Networks):
     readout, teacher_readout : float or array_like, optional
         The weights $v_i$ and $u_m$; by default $1/\sqrt{K}$ and $1/\sqrt{M}$. They are kept as vectors.
     label_noise : float
-        The standard deviation of Gaussian noise on the teacher's output. $\epsilon_g$ never includes it.
+        The standard deviation of Gaussian noise on the teacher's output. $\varepsilon_g$ never includes it.
 
     Examples
     --------
@@ -59,7 +59,7 @@ class TeacherStudent(Networks):
 
     @may_underflow
     def generalization_error(self, Q: ArrayLike, R: ArrayLike) -> Any:
-        r"""$\epsilon_g = \frac12 E[(\sigma - \tau)^2]$ at any overlaps, broadcast over their leading axes.
+        r"""$\varepsilon_g = \frac12 E[(\sigma - \tau)^2]$ at any overlaps, broadcast over their leading axes.
 
         Parameters
         ----------
@@ -81,7 +81,7 @@ class TeacherStudent(Networks):
         r"""The equilibrium at high temperature: the global minimum over all Q and R with $Q_{ii} = 1$ of
 
         $$
-        \beta f/K = \alpha (\epsilon_g + s^2/2) - \frac{1}{2K} \ln \det (Q - R T^{-1} R^T),
+        \beta f/K = \alpha (\varepsilon_g + s^2/2) - \frac{1}{2K} \ln \det (Q - R T^{-1} R^T),
         $$
 
         where $s$ is the label noise. It needs no guess, and gives the same answer each time. K and M are at

@@ -56,6 +56,13 @@ def test_the_files_that_a_page_names_exist(page):
     assert [path for path in paths if not (ROOT / path).exists()] == []
 
 
+def test_the_gallery_has_every_example():
+    listed = re.findall(
+        r"python -m examples\.([\w.]+)", (ROOT / "docs/gallery.md").read_text(encoding="utf-8")
+    )
+    assert sorted(listed) == [f"{script.parent.name}.{script.stem}" for script in EXAMPLES]
+
+
 @pytest.mark.parametrize("script", EXAMPLES, ids=lambda script: f"{script.parent.name}.{script.stem}")
 def test_example(script, tmp_path):
     command = [

@@ -16,7 +16,7 @@ from statmech._core import checks
 
 
 class Committee(Module):
-    """A soft committee machine: σ(ξ) = Σᵢ g(wᵢ · ξ/√N)/√K.
+    r"""A soft committee machine: $\sigma(\xi) = \sum_i g(w_i \cdot \xi/\sqrt N)/\sqrt K$.
 
     Parameters
     ----------
@@ -28,7 +28,7 @@ class Committee(Module):
         The number of hidden units and of inputs. KN is at most 10⁸.
     orthonormal : bool
         Draw orthogonal weight vectors, as the theory's teacher has, which needs K ≤ N. By default they
-        are independent. Either way each is uniform on its sphere, |wᵢ|² = N.
+        are independent. Either way each is uniform on its sphere, $|w_i|^2 = N$.
     generator : torch.Generator, optional
     dtype : torch.dtype, optional
 
@@ -84,7 +84,7 @@ class Committee(Module):
         return activate(self.g, fields).sum(-1) / math.sqrt(self.K)
 
     def overlaps(self, teacher: Committee) -> tuple[Tensor, Tensor]:
-        """Q = wᵢ · wⱼ/N among this committee's units, and R = wᵢ · w*ₘ/N with those of `teacher`.
+        r"""$Q = w_i \cdot w_j/N$ among its own units, and $R = w_i \cdot w^*_m/N$ with the teacher's.
 
         Their shapes are (K, K) and (K, teacher.K). Both are differentiable.
         """
@@ -92,7 +92,7 @@ class Committee(Module):
         return self.weight @ self.weight.T / self.N, self.weight @ teacher.weight.to(self.weight).T / self.N
 
     def generalization_error(self, teacher: Committee) -> float:
-        """½ E[(σ − τ)²] over standard normal inputs, exactly. `teacher` may differ in K and g."""
+        r"""$\tfrac12 E[(\sigma - \tau)^2]$ over normal inputs, exactly. `teacher` may differ in K and g."""
         self._check_teacher(teacher)
         w, v = (net.weight.detach().cpu().double().numpy() for net in (self, teacher))
         Q, R, T = w @ w.T / self.N, w @ v.T / self.N, v @ v.T / self.N

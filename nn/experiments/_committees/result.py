@@ -117,20 +117,20 @@ class Averages(Table):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Simulation(Averages):
-    """Averages over students sampled from exp(−βE). Each array has the shape of `alpha`.
+    r"""Averages over students sampled from $e^{-\beta E}$. Each array has the shape of `alpha`.
 
     Attributes
     ----------
     alpha : array
         The size of the data set, as it was asked for.
     P, load : array
-        The number of examples, which is αKN/β rounded, and the number per weight, P/KN.
+        The number of examples, which is $\alpha KN/\beta$ rounded, and the number per weight, P/KN.
     R, S, C : array
         The mean overlap of a student's unit with its teacher's unit, with the teacher's other units, and
         with the student's other units. S and C are 0 for K = 1. **R > S does not show specialization**:
         each sample's units are paired with the teacher's so that R is largest. See `matching_bias`.
     Delta : array
-        R − S.
+        $R - S$.
     q : array or None
         The mean overlap between the units of two students that were sampled independently on one data set,
         paired in the same way and so with the same bias as R. None if it was not measured.
@@ -145,8 +145,8 @@ class Simulation(Averages):
     acceptance : array
         The fraction of trajectories accepted after the burn-in.
     matching_bias : float
-        The R − S that pairing alone gives to random students of this K and N. On the plateau the bias
-        is larger, the nearer the transition. It falls as 1/√N, which specialization does not.
+        The $R - S$ that pairing alone gives to random students of this K and N. On the plateau the bias
+        is larger, the nearer the transition. It falls as $1/\sqrt N$, which specialization does not.
     history : dict of str to array
         Every sample of "R", "S", "C", "q", "eps_g" and "eps_t", of shape (*alpha.shape, repeats, time).
         The first `burn_in` are not in the averages.
@@ -197,7 +197,7 @@ class Simulation(Averages):
 
     @property
     def Delta(self) -> Any:
-        """R − S."""
+        """$R - S$."""
         return self.R - self.S
 
     @property
@@ -228,7 +228,7 @@ class Simulation(Averages):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PairSimulation(Averages):
-    """Averages over students of any teacher, sampled from exp(−βE). Each has the shape of `alpha`.
+    r"""Averages over students of any teacher, sampled from $e^{-\beta E}$. Each has the shape of `alpha`.
 
     Attributes
     ----------

@@ -92,7 +92,7 @@ def simulate(  # type: ignore[misc]
     Simulation or PairSimulation
         The generalization and training errors with their error bars, and for a `SoftCommittee` the overlaps
         R, S, C and q. Its units are matched to the teacher's by best assignment, which alone gives
-        R − S ≈ 0.16 at N = 50 and K = 5, and more as the transition nears (0.22 for GELU at α = 3). That is
+        $R - S$ ≈ 0.16 at N = 50 and K = 5, and more as the transition nears (0.22 for GELU at α = 3). That is
         not specialization.
 
     Warns
@@ -107,7 +107,7 @@ def simulate(  # type: ignore[misc]
 
     Notes
     -----
-    The sampler is Langevin dynamics with inertia. A Metropolis test after each trajectory of about 3√K
+    The sampler is Langevin dynamics with inertia. A Metropolis test after each trajectory of about $3\sqrt K$
     steps removes the step's bias, and gives one sample. It runs on one thread; `sweep` spreads points
     over more.
 

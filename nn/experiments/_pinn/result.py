@@ -32,7 +32,7 @@ _ENDINGS = {
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PDESolution(Result):
-    """How a physics-informed network trained, and what it found. Call it to get u(x, t).
+    r"""How a physics-informed network trained, and what it found. Call it to get u(x, t).
 
     Attributes
     ----------
@@ -41,7 +41,7 @@ class PDESolution(Result):
     loss : float
         The trained model's loss on its own training points.
     error : float
-        ‖u − reference‖ / ‖reference‖ over the grid; NaN without a reference, or if that is zero.
+        $\|u - u_\text{ref}\|/\|u_\text{ref}\|$ over the grid; NaN without a reference, or if that is zero.
     status : {"finished", "stalled", "diverged"}
         Whether all steps were taken, L-BFGS found no lower loss, or a step was not finite.
     parts : dict of str to float

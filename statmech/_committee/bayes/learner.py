@@ -46,7 +46,7 @@ class BayesOptimal:
     \frac{P}{2KN} \ln[n(1) - n(q) + s^2] - \frac12 [q + \ln(1 - q)],
     $$
 
-    and $\epsilon_g = \frac12 [n(1) - n(q)]$. A single sample of the posterior, which is what a replica
+    and $\varepsilon_g = \frac12 [n(1) - n(q)]$. A single sample of the posterior, which is what a replica
     `SoftCommittee` at $\beta = 1/s^2$ describes, has twice that error.
 
     Examples

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _ALPHA = r"size of the data set $\alpha$"
 LABELS = {
-    "eps_g": r"generalization error $\epsilon_g$",
+    "eps_g": r"generalization error $\varepsilon_g$",
     "free_energy": r"free energy $\beta f/K$",
     "overlaps": "overlaps $R_{im}$ and $Q_{ik}$",
     "R": "overlap $R_{im}$",

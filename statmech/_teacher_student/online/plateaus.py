@@ -24,9 +24,9 @@ class Plateau(Result):
     Attributes
     ----------
     height : float
-        $\epsilon_g$ in the middle of it.
+        $\varepsilon_g$ in the middle of it.
     start, end : float
-        When $\epsilon_g$ came down to `height`/0.9, and to 0.9 `height`. If the run stops before that, as
+        When $\varepsilon_g$ came down to `height`/0.9, and to 0.9 `height`. If the run stops before that, as
         it does on a floor that noise sets, `end` is infinite.
     """
 

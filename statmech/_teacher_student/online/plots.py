@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _TIME = r"time $t$ = steps$/N$"
 _LABELS = {
-    "eps_g": r"generalization error $\epsilon_g$",
+    "eps_g": r"generalization error $\varepsilon_g$",
     "overlaps": "overlaps $Q_{ik}$ and $R_{im}$",
     "Q": "overlap $Q_{ik}$",
     "R": "overlap $R_{im}$",

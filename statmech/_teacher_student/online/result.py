@@ -106,7 +106,7 @@ class OnlineCurve(OnlineRun):
 
     @cached_property
     def plateaus(self) -> tuple[Plateau, ...]:
-        r"""The plateaus of $\epsilon_g$ up to the last time, in order. The other times do not affect them."""
+        r"""The plateaus of $\varepsilon_g$ up to the last time, in order. The other times have no effect."""
         t, eps_g = self._steps.T
         return find_plateaus(t, eps_g, 1e3 * self._resolution)
 

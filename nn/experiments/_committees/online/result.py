@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class OnlineSimulation(OnlineRun):
-    """Means over runs of real online gradient descent.
+    r"""Means over runs of real online gradient descent.
 
     Attributes
     ----------
@@ -26,7 +26,7 @@ class OnlineSimulation(OnlineRun):
         has no spread to go by, so its `eps_g_err` is NaN.
     Q, R, readout : array
         As in `statmech.OnlineCurve`. If chance decides which unit learns which, as it does when the start
-        is broken by less than 1/√N, their means mix runs that went different ways.
+        is broken by less than $1/\sqrt N$, their means mix runs that went different ways.
     runs : dict of str to array
         "eps_g", "Q", "R" and "readout" of each run, along a first axis.
     pair : statmech.TeacherStudent

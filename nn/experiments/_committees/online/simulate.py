@@ -48,7 +48,7 @@ def simulate_online(
     t, learning_rate, Q, R, weight_decay, readout_rate
         As in `statmech.TeacherStudent.online`. The vectors start with exactly the overlaps Q and R.
     N : int
-        The number of inputs, from K + M to a million. A run takes N t steps, so its cost goes as N² t.
+        The number of inputs, from K + M to a million. A run takes N t steps, so its cost goes as $N^2 t$.
     seed : int
         Draws the examples, and the default start: that of ``pair.online(rng=seed)``, whatever N is.
     repeats : int

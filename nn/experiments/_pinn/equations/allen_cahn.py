@@ -21,7 +21,9 @@ Field = Callable[[Array, Array], Array]
 
 
 class AllenCahn(PDE):
-    """u_t = diffusion · u_xx + reaction · (u − u³) on [−1, 1] × [0, 1], from x² cos πx, with −1 at both ends.
+    r"""$u_t = d\, u_{xx} + r (u - u^3)$, with $d$ = `diffusion` and $r$ = `reaction`.
+
+    It holds on $[-1, 1] \times [0, 1]$, from $u = x^2 \cos \pi x$, with $u = -1$ at both ends.
 
     Parameters
     ----------
@@ -32,7 +34,7 @@ class AllenCahn(PDE):
     Notes
     -----
     `solution` comes from the method of lines on Chebyshev points, refined until two grids agree to 1e-6.
-    It raises RuntimeError if the fronts, of width √(2 · diffusion / reaction), are too thin for that.
+    It raises RuntimeError if the fronts, of width $\sqrt{2d/r}$, are too thin for that.
 
     Examples
     --------
@@ -53,7 +55,7 @@ class AllenCahn(PDE):
 
     @property
     def reaction(self) -> float:
-        """The coefficient of u − u³."""
+        """The coefficient of $u - u^3$."""
         return self._reaction
 
     def __repr__(self) -> str:

@@ -14,7 +14,7 @@ from statmech._core.checks import Array
 
 
 class Burgers(PDE):
-    """u_t + u u_x = ν u_xx on [−1, 1] × [0, 1], from u = −sin πx, with u = 0 at both ends.
+    r"""$u_t + u u_x = \nu u_{xx}$ on $[-1, 1] \times [0, 1]$, from $u = -\sin \pi x$, with 0 at both ends.
 
     Parameters
     ----------
@@ -23,9 +23,9 @@ class Burgers(PDE):
 
     Notes
     -----
-    `solution` is the Cole–Hopf formula: u is the mean of −sin πy under the weight
+    `solution` is the Cole–Hopf formula: u is the mean of $-\sin \pi y$ under the weight
 
-        exp[−(x − y)² / 4νt − cos(πy) / 2πν].
+        $\exp[-(x - y)^2/4\nu t - \cos(\pi y)/2\pi\nu]$.
 
     Examples
     --------
