@@ -42,5 +42,7 @@ for index, (g, alpha, fixed, scaled) in enumerate(rows):
 ax.plot([], "ko", label=rf"$\eta = {RATE}$")
 ax.plot([], "ko", markerfacecolor="white", label=r"$\eta = \eta_\mathrm{max}/2$")
 ax.set(xlabel=r"equilibrium's $\alpha_c$", ylabel="time to leave the plateau")
+ax.set_xticks([2, 5, 10, 20], ["2", "5", "10", "20"])
+ax.xaxis.set_minor_formatter("")
 figure.legend(loc="outside right center")
 save(figure, options, "rank_by_plateau")
