@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from statmech._core.checks import Array
 from statmech._numerics.arithmetic import FLOATS, Floats, Number
 
 
@@ -47,6 +48,10 @@ class Kernel(ABC):
     @abstractmethod
     def times(self, factor: Number) -> Self:
         """The kernel multiplied by a constant."""
+
+    def near_ends(self, c: Array, e: Array) -> Array:
+        """The rows n, n′, n″ and n(1) − n, for |c| ≥ 0.8."""
+        return np.array([self.n(c), *self.slopes(c, e), self.drop(c, e)])
 
     @property
     def variance(self) -> Number:

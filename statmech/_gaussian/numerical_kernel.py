@@ -38,6 +38,7 @@ from statmech._numerics.quadrature import (
 _BLOCK = 16
 _LARGEST_ANGLE = math.acos(SERIES_REACH)
 _PANELS, _PANEL_WIDTH, _DEGREE = 36, 0.5, 20  # in ln θ, down to θ = 1e-8
+_DERIVATIVE = chebyshev.chebder(np.eye(_DEGREE + 1), scl=2 / _PANEL_WIDTH, axis=1)
 _LOWEST = math.log(_LARGEST_ANGLE) - _PANELS * _PANEL_WIDTH
 
 
@@ -65,7 +66,7 @@ def _moments(mesh: Mesh, edges: Array, parts: Array, d: Array, count: int) -> Ar
     """For each part and d, ∫ [f(s + d) − f(s − d)]² (s²/2)ʲ/j! over the density of s > 0, for j < `count`."""
     s, weights = pair_rule(edges, edges, d, 0, edges[-1] - 3)
     gap, (sign, linear) = d[:, None], parts.T[:, :, None, None]
-    right, left, mirrored_right, mirrored_left = mesh.f(np.array([s + gap, s - gap, -s - gap, gap - s]))
+    right, left, mirrored_right, mirrored_left = map(mesh.f, (s + gap, s - gap, -s - gap, gap - s))
     change = (right - left + sign * (mirrored_right - mirrored_left)) / 2 - 2 * linear * gap
     term, half_square, result = weights * density(s) * change * change, s * s / 2, []
     for j in range(count):
@@ -123,8 +124,9 @@ def _integrals_over_d(mesh: Mesh, parts: Array, sigma: Array) -> Array:
     weighted, result = (weights * by_d).reshape(-1, d.size).T, []
     for row in np.split(sigma, _PANELS // 4):
         used = np.searchsorted(d, 12 * row.max())
-        result.append(density(np.minimum(d[:used] / row[:, None], 30)) @ weighted[:used])
-    return np.reshape(result, (sigma.size, *by_d.shape[:2]))
+        exponent = np.outer(-0.5 / row**2, d[:used] ** 2)
+        result.append(np.exp(exponent.clip(-450, 0, exponent), exponent) @ weighted[:used])
+    return np.reshape(result, (sigma.size, *by_d.shape[:2])) / math.sqrt(2 * math.pi)
 
 
 def _tabulate_drops(mesh: Mesh, parts: Array) -> Array:
@@ -142,7 +144,7 @@ def _tabulate_drops(mesh: Mesh, parts: Array) -> Array:
     tables = np.zeros((len(parts), 3, _PANELS, _DEGREE + 1))
     tables[:, 0] = values.reshape(len(parts), _PANELS, -1) @ to_coefficients
     for order in (1, 2):
-        tables[:, order, :, :-order] = chebyshev.chebder(tables[:, 0], order, 2 / _PANEL_WIDTH, axis=-1)
+        tables[:, order, :, :-1] = tables[:, order - 1] @ _DERIVATIVE
     return np.ascontiguousarray(tables.transpose(0, 2, 1, 3))
 
 
@@ -215,8 +217,9 @@ class NumericalKernel(Kernel):
         """The series of n, n′, n″, n‴ and [n(1) − n(c)]/(1 − c)."""
         used = len(np.trim_zeros(series, "b")) + 1
         rows = np.zeros((5, SERIES_TERMS))
-        for order in range(4):
-            rows[order, : SERIES_TERMS - order] = polynomial.polyder(series, order)
+        rows[0] = series
+        for order in (1, 2, 3):
+            rows[order, :-1] = rows[order - 1, 1:] * np.arange(1, SERIES_TERMS)
         rows[4, :-1] = np.cumsum(series[::-1])[-2::-1]
         return rows[:, : _BLOCK * math.ceil(used / _BLOCK)]
 
@@ -225,11 +228,10 @@ class NumericalKernel(Kernel):
         if not self.total:
             return 0.0
         c = np.array([-SERIES_REACH, SERIES_REACH])
-        mismatch = np.abs(self._near_ends(c, 1 - c)[:2] - _power_series(self._near[:2], c)).max()
+        mismatch = np.abs(self.near_ends(c, 1 - c)[:2] - _power_series(self._near[:2], c)).max()
         return float(mismatch / self.total + noise / math.sqrt(self.total))
 
-    def _near_ends(self, c: Array, e: Array) -> Array:
-        """n, n′, n″ and n(1) − n(c) for |c| beyond the reach of the series."""
+    def near_ends(self, c: Array, e: Array) -> Array:
         result = _power_series(self._far[[0, 1, 2, 4]], c)
         result[3] *= e
         angle = 2 * np.arcsin(np.sqrt(np.maximum(np.where(c > 0, e, 1 + c), 1e-100) / 2))
@@ -252,7 +254,7 @@ class NumericalKernel(Kernel):
         far = np.abs(c) > SERIES_REACH
         if self._tables and far.any():
             far &= (c >= -1) & (e >= 0)
-            result[:, far] = self._near_ends(c[far], e[far])[rows]
+            result[:, far] = self.near_ends(c[far], e[far])[rows]
         return result
 
     def n(self, c: Number) -> Number:

@@ -66,8 +66,9 @@ def _outer_panels(kernel: Kernel) -> Array:
     gap = np.exp(_LOG_EDGE - _LOG_WIDTH * (index + (_POINTS + 1) / 2)).ravel()
     upper = np.arange(gap.size) < _UPPER * _TERMS
     c, e = np.where(upper, 1 - gap, gap - 1), np.where(upper, gap, 2 - gap)
-    drop = kernel.drop(c, e)
-    return _fit(np.reshape([kernel.total - drop, *kernel.slopes(c, e), drop], (4, -1, _TERMS)))
+    rows = kernel.near_ends(c, e)
+    rows[0] = kernel.total - rows[3]
+    return _fit(rows.reshape(4, -1, _TERMS))
 
 
 @partial(compiled, inline=True)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.polynomial import legendre
 
 from statmech._core.errors import ConvergenceError
-from statmech._numerics.roots import bracketed_newton
+from statmech._numerics.roots import bracketed_newton, where
 
 Number = Any
 """A float, a float array or an mpmath number."""
@@ -34,7 +34,7 @@ class Floats:
     log1p: Any = np.log1p
     tanh: Any = np.tanh
     atan2: Any = np.arctan2
-    where: Any = staticmethod(lambda *arguments: np.where(*arguments)[()])  # a scalar stays a fast scalar
+    where: Any = staticmethod(where)
     root: Any = staticmethod(bracketed_newton)
     tiny: Number = 1e-40
     """Keeps a vanishing denominator from zero; its seventh power still is a double."""

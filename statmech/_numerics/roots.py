@@ -16,6 +16,18 @@ from statmech._core.errors import ConvergenceError
 _ROUNDING = 2.0**-50
 
 
+def where(condition: Any, yes: Any, no: Any) -> Any:
+    """`np.where`, which takes many times as long on scalars."""
+    if isinstance(condition, np.bool_) and isinstance(yes, np.float64) and isinstance(no, np.float64):
+        return yes if condition else no
+    return np.where(condition, yes, no)[()]
+
+
+def every(condition: Any) -> Any:
+    """`np.all`, which takes many times as long on scalars and short arrays."""
+    return condition if isinstance(condition, np.bool_) else np.count_nonzero(condition) == condition.size
+
+
 def bracketed_newton(
     f: Callable[[Any], tuple[Any, Any, Any]],
     x: Any,
@@ -41,22 +53,20 @@ def bracketed_newton(
             slope = (value - previous[1]) / (x - previous[0]) if previous else value / (x * 1e-3)
             previous = x, value
         step = value / slope
-        size, scale = np.abs(step), np.abs(x) + floor
-        newton = np.isfinite(slope)
-        done = done | (newton & (size <= _ROUNDING * scale)) | (np.abs(value) <= noise)
-        if done.all():
+        size, scale, newton = abs(step), abs(x) + floor, np.isfinite(slope)
+        done = done | (newton & (size <= _ROUNDING * scale)) | (abs(value) <= noise)
+        if every(done):
             return x, extra
         below = value < 0
-        low, high = np.where(below, x, low), np.where(below, high, x)
-        trial = x - step
+        low, high = where(below, x, low), where(below, high, x)
+        trial, settled = x - step, size <= last_step * scale
         newton = newton & (trial >= low) & (trial <= high)
-        settled = size <= last_step * scale
         if iteration > 30 and iteration % 2:  # Newton is cycling, or lost in rounding noise
             newton = newton & False
-        if not newton.all():
-            trial = np.where(newton, trial, (low + high) / 2)
-            settled = np.where(newton, settled, high - low <= _ROUNDING * scale)
-        x, done = np.where(done, x, trial)[()], done | settled
+        if not every(newton):
+            trial = where(newton, trial, (low + high) / 2)
+            settled = where(newton, settled, high - low <= _ROUNDING * scale)
+        x, done = where(done, x, trial), done | settled
     raise ConvergenceError(
         "a stationary state was not found; the activation or its parameters are too extreme"
     )

@@ -28,7 +28,7 @@ class _Trial:
         self.F = u * dn_C - e_u * kernel.slope + S * m - dn_S  # (12)
 
         self.model, self.S, self.Delta, self.u, self.C, self.b = model, S, Delta, u, C, b
-        self.e_u, self.e_R, self.h, self.p, self.rho, self.D = e_u, e_R, h, p, rho, D
+        self.e, self.e_u, self.e_R, self.h, self.p, self.rho, self.D = e, e_u, e_R, h, p, rho, D
         self.m, self.m_R, self.m_S, self.dk_C, self.d2n_C = m, m_R, m_S, kernel.slope + dn_C, d2n_C
 
         self.m_u = m_u = (m_R + m_S) / K  # (13)
@@ -41,19 +41,32 @@ class _Trial:
         dC = (self.b * drho + (2 * u if du else -2 * rho * self.Delta)) / self.D
         return du * (self.dk_C + m / K) + u * (self.d2n_C * dC + dm / K) - dp, dC
 
+    def _tangent(self) -> tuple[Number, Number, Number]:
+        """The derivatives of u, C and ln α₀ in Δ, along the curve."""
+        K, Delta, m_u = self.model.K, self.Delta, self.m_u
+        m_Delta = ((K - 1) * self.m_R - self.m_S) / K  # (13)
+        F_Delta, C_Delta = self._derivatives(0, m_Delta, (K - 1) / K * Delta * m_u)
+        du = -F_Delta / self.F_u
+        dC, dm = C_Delta + self.C_u * du, m_Delta + m_u * du
+        return du, dC, (2 * Delta + dC) / self.b - dm / self.m  # (15)
+
+    def step(self, alpha0: Array) -> tuple[Array, Array]:
+        """Newton's step in S and Δ: across to the curve, and then along it to `alpha0`."""
+        du, _, dlog_alpha0 = self._tangent()
+        across = -self.F / self.F_u
+        shortfall = np.log(alpha0 * self.b * self.m) - (self.C_u / self.b - self.m_u / self.m) * across
+        dDelta = shortfall / dlog_alpha0
+        return (across + (du - 1) * dDelta) / self.model.K, dDelta
+
     def state(self) -> tuple[State, Number]:
         """The high-temperature state, and dε_g/dt along the curve."""
         K, kernel, xp = self.model.K, self.model.kernel, self.model.xp
-        S, Delta, C, b, h, m, m_u = self.S, self.Delta, self.C, self.b, self.h, self.m, self.m_u
-        m_Delta = ((K - 1) * self.m_R - self.m_S) / K  # (13)
-        F_Delta, C_Delta = self._derivatives(0, m_Delta, (K - 1) / K * Delta * m_u)
-        du = -F_Delta / self.F_u  # from here on, d is the derivative in Δ along the curve
-        dC, dm = C_Delta + self.C_u * du, m_Delta + m_u * du
+        S, Delta, C, b, h, m = self.S, self.Delta, self.C, self.b, self.h, self.m
+        du, dC, dlog_alpha0 = self._tangent()
         deps = (K - 1) * (self.dk_C * dC / 2 - Delta * m / K) - self.p * du  # (7)
         a = self.rho * b
         eps, s = error(kernel, K, self.e_R, S, C, a, self.e_u), entropy(xp, K, Delta, self.u, C, a, b)
-        alpha0, slope = 1 / (b * m), h * ((2 * Delta + dC) / b - dm / m)  # (15)
-        return State(alpha0, eps, eps, s, Delta, S, C, a, b, slope=slope, root=S), h * deps
+        return State(1 / (b * m), eps, eps, s, Delta, S, C, a, b, slope=h * dlog_alpha0, root=S), h * deps
 
 
 class FiniteWidth(Model):
@@ -65,10 +78,12 @@ class FiniteWidth(Model):
         Delta, e = specialization(xp, t)
         h = e * (1 + Delta)
         low, high = -Delta / K, h / (xp.sqrt(1 + (K - 1) * h) + Delta)  # u = 0, and b = 0 in (10)
+        start = e / K
         if not self.kernel.regular:
             low, high = self._last_sign_change(Delta, e, low, high)
-            root = (low + high) / 2
-        start = e / K if root is None else xp.where((root > low) & (root < high), root, e / K)
+            start = (low + high) / 2
+        if root is not None:
+            start = xp.where((root > low) & (root < high), root, start)
 
         def residual(S: Number) -> tuple[Number, Number, _Trial]:
             trial = _Trial(self, S, Delta, e)
@@ -76,6 +91,22 @@ class FiniteWidth(Model):
 
         _, trial = xp.root(residual, start, low, high, last_step=1e-8)
         return self._annealed(*trial.state())
+
+    def sharpened(self, alpha: Array, t: Array, root: Array) -> State:
+        if self.beta:
+            return super().sharpened(alpha, t, root)
+        Delta, e = specialization(self.xp, t)
+        trial = _Trial(self, root, Delta, e)
+        for _ in range(3):
+            dS, dDelta = trial.step(alpha)
+            trial = _Trial(self, trial.S + dS, trial.Delta + dDelta, trial.e - dDelta)
+            misfit = np.abs(trial.F / (trial.F_u * e)) + np.abs(alpha * trial.b * trial.m - 1)
+            if (fits := misfit < 2e-14).all():
+                break
+        state, _ = trial.state()
+        # Where α(t) is flat, a fit in α says little about t. After a long step, it may be another state's.
+        sure = fits & (state.slope > 1e-3) & (np.abs(trial.S - root) + np.abs(trial.e - e) < 1e-3 * e)
+        return state._replace(alpha=np.where(sure, alpha, math.nan))
 
     def _last_sign_change(self, Delta: Array, e: Array, low: Array, high: Array) -> tuple[Array, Array]:
         """Of several roots, the curve takes the one with the largest u, which ends at R = 1."""
@@ -117,7 +148,8 @@ class FiniteWidth(Model):
             return G, G_u, (a, b, C, d2n_S)
 
         linear = alpha_K * kernel.slope / (1 + alpha_K * kernel.slope)  # exact for a linear kernel as K → ∞
-        u, (a, b, C, d2n_S) = xp.root(residual, linear if u_near is None else u_near, 0 * alpha_K, xp.sqrt(K))
+        start = linear if u_near is None else u_near
+        u, (a, b, C, d2n_S) = xp.root(residual, start, 0 * alpha_K, xp.sqrt(K), last_step=1e-8)
         S = u / K
         eps, s = error(kernel, K, 1 - S, S, C, a, 1 - u), entropy(xp, K, 0, u, C, a, b)
         return State(alpha, eps, eps, s, 0.0, S, C, a, b, unstable=alpha * b * d2n_S > 1)  # (19)

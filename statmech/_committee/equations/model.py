@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from statmech._committee.equations.ansatz import State
+from statmech._committee.equations.ansatz import State, no_state
 from statmech._core.checks import Array
 from statmech._gaussian.kernel import Kernel
 from statmech._numerics.arithmetic import Floats, Number
@@ -82,6 +82,10 @@ class Model(ABC):
     @abstractmethod
     def curve(self, t: Number, root: Number = None) -> State:
         """The state at t on the curve μ = m. `root` is that of a state nearby, as a guess."""
+
+    def sharpened(self, alpha: Array, t: Array, root: Array) -> State:
+        """The states on the curve at α, by a shortcut from a close guess. Their α is NaN where it fails."""
+        return no_state(alpha)
 
     @abstractmethod
     def symmetric(self, alpha: Number, near: State | None = None) -> State:

@@ -10,6 +10,7 @@ import numpy as np
 from statmech._committee.equations.ansatz import State, no_state
 from statmech._committee.equations.model import NEGLIGIBLE, Model
 from statmech._committee.equations.one_overlap import Wide
+from statmech._committee.equations.replica import Replica
 from statmech._committee.solver.envelope import Change, Envelope, Stretch, lowest, threshold, walk
 from statmech._committee.solver.newton import searchable
 from statmech._committee.solver.search import REACH, Search, lowest_at
@@ -118,8 +119,17 @@ class Branches:
         return State(*state.rows())
 
     def _equilibrium(self, alpha: Array) -> State:
+        return self._envelope_at(alpha).states(alpha)._replace(unstable=0.0)
+
+    def _envelope_at(self, alpha: Array) -> Envelope:
+        """One that is right at these α. With a single stretch, α_c matters only between α_s and α_d."""
+        if self._can_break and not isinstance(self.model, Replica) and len(self._stretches) == 1:
+            (new,), alpha_d = self._stretches, self._segments.foot.alpha[0]
+            if new.stop.Delta == 1 and np.all((alpha < new.start.alpha) | (alpha > alpha_d)):
+                plateau = Stretch.plateau(self.model.symmetric, 0, alpha_d)
+                return Envelope(plateau, (Change(new.start.alpha, plateau, new, False),))
         self.check_reach(alpha.max())
-        return self.envelope.states(alpha)._replace(unstable=0.0)
+        return self.envelope
 
     def _unspecialized(self, alpha: Array) -> State:
         if self.model.curve_is_unspecialized:

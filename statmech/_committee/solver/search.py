@@ -46,19 +46,20 @@ class Search:
         lowest = np.searchsorted(self._ladder, self._least_alpha)
         rungs = np.arange(0, 53, 4)[-(-lowest // 4) :]
         rung, x = np.repeat(rungs, starts.shape[1]), np.tile(starts, rungs.size)
-        found: dict[tuple[float, ...], Array] = {}
+        seen, found = set[bytes](), [(rung[:0], x[:, :0])]
         while rung.size:
             x, state = settle(self.model, self.kind, x, self._ladder[rung])
-            good, fresh = np.flatnonzero(_is_minimum(self.kind, state)), []
-            keys = np.round([rung[good], x[0, good], x[1, good], np.log(x[2, good])], 4)
-            for index, key in zip(good.tolist(), zip(*keys.tolist(), strict=True), strict=True):
-                if key not in found:
-                    found[key] = x[:, index]
-                    fresh.append(index)
+            good = np.flatnonzero(_is_minimum(self.kind, state))
+            rounded = np.round([rung[good], x[0, good], x[1, good], np.log(x[2, good])], 4) + 0.0
+            keys = rounded.T.copy().view("V32").ravel().tolist()  # the bytes of each column
+            distinct = dict(zip(keys, good.tolist(), strict=True))
+            fresh = [index for key, index in distinct.items() if key not in seen]
+            seen.update(distinct)
+            found.append((rung[fresh], x[:, fresh]))
             rung, x = np.add.outer([-2, -1, 1, 2], rung[fresh]).ravel(), np.tile(x[:, fresh], 4)
             on_ladder = (rung >= lowest) & (rung < self._ladder.size)
             rung, x = rung[on_ladder], x[:, on_ladder]
-        return np.array([key[0] for key in found]), np.array(list(found.values())).reshape(-1, 3).T
+        return np.hstack([rung for rung, _ in found]), np.hstack([x for _, x in found])
 
     @cached_property
     def _least_alpha(self) -> float:
@@ -126,6 +127,9 @@ class Irregular(Model):
 
     def curve(self, t: Any, root: Any = None) -> State:
         return self.plain.curve(t, root)
+
+    def sharpened(self, alpha: Array, t: Array, root: Array) -> State:
+        return self.plain.sharpened(alpha, t, root)
 
     @cached_property
     def _search(self) -> Search:

@@ -147,18 +147,28 @@ class Segments:
             return np.asarray(np.sqrt(np.clip(np.log(alpha / min(start.alpha, 1e300)), 0, 1e3)))
 
         guess = np.clip(_cubic(straightened(target), straightened(known), t), low, high)
-        correction = _cubic(guess, self._nodes, self._table.root[0]) - self.guess(0, guess)
+        root = _cubic(guess, self._nodes, self._table.root[0])
+        state = self.model.sharpened(target, guess, root)
+        rows = np.full((len(state), alpha.size), np.nan)
+        rows[:, inside] = state.rows()
+        if (rest := np.isnan(state.alpha)).any():
+            rows[:, inside[rest]] = self._iterate(target[rest], guess[rest], root[rest], low, high).rows()
+        return State(*rows)
+
+    def _iterate(self, alpha: Array, t: Array, root: Array, low: float, high: float) -> State:
+        """The states at α, by Newton's method in t from any guess."""
+        correction = root - self.guess(0, t)
 
         def excess(trial: Array) -> tuple[Array, Array, State]:
             nonlocal correction
             tabulated = self.guess(0, trial)
             state = self.model.curve(trial, tabulated + correction)
-            correction, ratio = state.root - tabulated, target / state.alpha
+            correction, ratio = state.root - tabulated, alpha / state.alpha
             return 1 - ratio, ratio * state.slope, state
 
         _, state = self.model.xp.root(
-            excess, guess, low, high, last_step=self.model.last_step, noise=5e-16, floor=1e-6
+            excess, t, low, high, last_step=self.model.last_step, noise=5e-16, floor=1e-6
         )
         # A curve that leaps between roots in S can pass an α without taking it.
-        near = np.abs(1 - target / state.alpha) < 1e-9 * (1 + np.abs(state.slope))
-        return State._replace(state, alpha=target).take(near).spread(inside[near], alpha.size)
+        near = np.abs(1 - alpha / state.alpha) < 1e-9 * (1 + np.abs(state.slope))
+        return State._replace(state, alpha=alpha).take(near).spread(near, alpha.size)
