@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from fixedpoint._schemes.registry import DEFAULT_NOISE
 from fixedpoint._schemes.weights import check_noise
 from statmech._core import checks
-from statmech._core.checks import Array, Seed, generator
+from statmech._core.checks import Array, Seed
 
 _HAS_GAIN: checks.Rule = (
     "finite and nonzero (a zero entry has no gain)",
@@ -104,7 +104,7 @@ def sample_gains(x: ArrayLike, samples: int, *, noise: float = DEFAULT_NOISE, rn
     n = len(vector)
     checks.size("samples × len(x)", samples * n)
     checks.size("the number of weights to draw, samples × len(x)²,", samples * n * n, _MAX_DRAWS)
-    entropy = generator(rng).integers(2**63, size=4).tolist()
+    entropy = checks.generator(rng).integers(2**63, size=4).tolist()
 
     import numba
 

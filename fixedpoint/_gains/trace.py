@@ -70,8 +70,10 @@ class GainTrace(Result):
         """A pandas table of ``"tail"`` by threshold, or ``"run_count"`` by length, with the scalars."""
         import pandas
 
-        kept = [(), (_AXES[checks.choice("y", y, _AXES)],)]
-        return pandas.DataFrame(columns({k: v for k, v in self._layout().items() if v[0] in kept}))
+        return pandas.DataFrame(self._table(checks.choice("y", y, _AXES)))
+
+    def _table(self, y: str = "tail") -> dict[str, Any]:
+        return columns({name: part for name, part in self._layout().items() if part[0] in [(), (_AXES[y],)]})
 
     def _layout(self) -> Layout:
         return {

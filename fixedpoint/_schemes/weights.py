@@ -42,15 +42,6 @@ def check_widths(widths: ArrayLike) -> list[int]:
     return values.astype(np.int64).tolist()
 
 
-def generator(rng: Seed) -> np.random.Generator:
-    """`numpy.random.default_rng`, with an error that names the argument."""
-    try:
-        return np.random.default_rng(rng)
-    except (TypeError, ValueError) as error:
-        words = "a non-negative integer, a numpy.random.Generator or None"
-        raise type(error)(f"rng must be {words}, got {rng!r:.60}") from None
-
-
 def weights(
     widths: ArrayLike,
     scheme: str = "fixed_point",
@@ -129,7 +120,7 @@ def weights(
         raise ValueError(f"scheme must not be {scheme!r}, which needs a torch model: see nn.initialize")
     g = Tanh() if activation is None else check_activation("activation", activation)
     ways = _WAYS | {"mirrored": partial(_mirrored, g)}
-    return way_to_draw(scheme, ways, "NumPy")(sizes, check_noise(noise), generator(rng))
+    return way_to_draw(scheme, ways, "NumPy")(sizes, check_noise(noise), checks.generator(rng))
 
 
 def _fixed_point(widths: list[int], noise: float, rng: np.random.Generator) -> Iterator[Array]:

@@ -15,7 +15,6 @@ from statmech._core.checks import Array, Indices
 from statmech._core.jit import compiled
 from statmech._gaussian.four_point.two_units import (
     BATCH,
-    CONSTANT,
     EVEN,
     LEAST_VARIANCE,
     LINEAR,
@@ -23,6 +22,7 @@ from statmech._gaussian.four_point.two_units import (
     ODD,
     arctangent,
     determinant,
+    linear_part,
 )
 
 _U, _P, _WITH_K, _Q, _WIDTH, _OVER_WIDTH, _SHARE, _COS, _SIN, _OVER_SIN = range(10)
@@ -37,14 +37,9 @@ def bell_and_sign(
     """Fill in E[β xᵢ exp(−λ²xᵢ²/2) s(xₖ) δ²]. Each row of `fields` is (i, k), and each of `bells` (λ², β)."""
     n = len(C)
     # δ is the nonlinear terms, plus one linear field L, plus a constant. Row n of `rows` belongs to L.
-    rows, shared, with_L = np.zeros((n + 1, 10, BATCH)), np.zeros((7, BATCH)), np.zeros(n + 1)
+    rows, shared = np.zeros((n + 1, 10, BATCH)), np.zeros((7, BATCH))
     norm, pull, keep, u_k, over_k, p_k, sums = 0, 1, 2, 3, 4, 5, 6
-    L, constant = rows[n], 0.0
-    for a in range(n):
-        constant += weights[a] * units[a, CONSTANT]
-        for b in range(n):
-            with_L[a] += C[a, b] * weights[b] * units[b, LINEAR]
-        with_L[n] += with_L[a] * weights[a] * units[a, LINEAR]
+    L, (with_L, constant) = rows[n], linear_part(C, units, weights)
 
     for start in range(0, len(means), BATCH):
         size = min(BATCH, len(means) - start)

@@ -14,13 +14,13 @@ from statmech._core.checks import Array, Indices
 from statmech._core.jit import compiled
 from statmech._gaussian.four_point.two_units import (
     BATCH,
-    CONSTANT,
     EVEN,
     LEAST_VARIANCE,
     LINEAR,
     NOISE,
     ODD,
     determinant,
+    linear_part,
     nonlinear_means,
     nonlinear_pair,
 )
@@ -36,26 +36,10 @@ def two_bells(C: Array, units: Array, weights: Array, fields: Indices, bells: Ar
     """
     n = len(C)
     # δ is the nonlinear terms, plus one linear field L, plus a constant. Row n of `rows` belongs to L.
-    rows, shared, with_L = np.zeros((n + 1, 7, BATCH)), np.zeros((12, BATCH)), np.zeros(n + 1)
-    kappa, norm, pull1, pull2, keep1, keep2, c_ik, least, alpha1, alpha2, sums = (
-        0,
-        1,
-        2,
-        3,
-        4,
-        5,
-        6,
-        7,
-        8,
-        9,
-        10,
-    )
-    L, constant = rows[n], 0.0
-    for a in range(n):
-        constant += weights[a] * units[a, CONSTANT]
-        for b in range(n):
-            with_L[a] += C[a, b] * weights[b] * units[b, LINEAR]
-        with_L[n] += with_L[a] * weights[a] * units[a, LINEAR]
+    rows, shared = np.zeros((n + 1, 7, BATCH)), np.zeros((12, BATCH))
+    kappa, norm, pull1, pull2, keep1, keep2 = 0, 1, 2, 3, 4, 5
+    c_ik, least, alpha1, alpha2, sums = 6, 7, 8, 9, 10
+    L, (with_L, constant) = rows[n], linear_part(C, units, weights)
 
     for start in range(0, len(means), BATCH):
         size = min(BATCH, len(means) - start)

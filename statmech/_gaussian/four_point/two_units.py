@@ -10,6 +10,8 @@ from __future__ import annotations
 import math
 from functools import partial
 
+import numpy as np
+
 from statmech._core.checks import Array
 from statmech._core.jit import compiled
 
@@ -42,6 +44,19 @@ def determinant(q1: float, q2: float, c: float) -> float:
     """q₁q₂ − c², and exactly 0 for a field with itself. Its root would make 1e-8 of a rounding error."""
     low, high = min(q1, q2), max(q1, q2)
     return low * (high - abs(c)) + abs(c) * (low - abs(c))
+
+
+@_inlined
+def linear_part(C: Array, units: Array, weights: Array) -> tuple[Array, float]:
+    """The covariances of δ's linear part L with each field and, last, with itself; and δ's constant."""
+    n = len(C)
+    with_L, constant = np.zeros(n + 1), 0.0
+    for a in range(n):
+        constant += weights[a] * units[a, CONSTANT]
+        for b in range(n):
+            with_L[a] += C[a, b] * weights[b] * units[b, LINEAR]
+        with_L[n] += with_L[a] * weights[a] * units[a, LINEAR]
+    return with_L, constant
 
 
 @_inlined

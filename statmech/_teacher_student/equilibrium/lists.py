@@ -14,7 +14,6 @@ from statmech._teacher_student.equilibrium.phases import Equilibrium, Phase
 from statmech._teacher_student.equilibrium.plots import LABELS
 from statmech._teacher_student.equilibrium.results import (
     UNITS,
-    Columns,
     PairState,
     PairTransition,
     plot_range,
@@ -29,8 +28,10 @@ if TYPE_CHECKING:
 _MOST_SHOWN = 10
 
 
-class _Listing(Columns):
-    to_frame, to_xarray = Result.to_frame, Result.to_xarray
+class _Listing:
+    """The tables of a `Result`, for a tuple, which cannot be a dataclass."""
+
+    to_frame, to_xarray, to_csv, _table = Result.to_frame, Result.to_xarray, Result.to_csv, Result._table
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"{type(self).__name__} is frozen")

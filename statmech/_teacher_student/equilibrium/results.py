@@ -10,8 +10,7 @@ import numpy as np
 
 from statmech._core import checks, display
 from statmech._core.checks import Array
-from statmech._core.files import PathLike, csv_bytes, write_all
-from statmech._core.result import Layout, Result, columns
+from statmech._core.result import Layout, Result
 from statmech._teacher_student.equilibrium import words
 from statmech._teacher_student.equilibrium.phases import States, equilibrium
 from statmech._teacher_student.equilibrium.plots import plot_curve, plot_map
@@ -30,16 +29,8 @@ def wrapped(*lines: str) -> str:
     return "\n".join(folded)
 
 
-class Columns:
-    """A result that can be written as a table."""
-
-    def to_csv(self: Any, path: PathLike) -> None:
-        """Write a table with every digit. Each overlap has a column, such as ``R[0,1]``."""
-        write_all({path: csv_bytes(columns(self._layout()))})
-
-
 @dataclass(frozen=True, eq=False, repr=False)
-class _States(Result, Columns):
+class _States(Result):
     alpha: Any
     eps_g: Any
     free_energy: Any
@@ -99,7 +90,7 @@ def states(pair: Networks, found: States) -> list[PairState]:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class PairTransition(Result, Columns):
+class PairTransition(Result):
     """A transition of a pair's equilibrium.
 
     Attributes

@@ -10,8 +10,7 @@ import numpy as np
 
 from statmech._core import display
 from statmech._core.checks import Array
-from statmech._core.files import PathLike, csv_bytes, write_all
-from statmech._core.result import Layout, Result, columns
+from statmech._core.result import Layout, Result
 from statmech._teacher_student.networks import Networks
 from statmech._teacher_student.online.plateaus import Plateau, find_plateaus
 from statmech._teacher_student.online.plots import plot_run
@@ -40,10 +39,6 @@ class OnlineRun(Result):
     def to_dict(self) -> dict[str, Any]:
         """The arrays over time, by name."""
         return {name: getattr(self, name) for name in _UNITS}
-
-    def to_csv(self, path: PathLike) -> None:
-        """Write a row for each time, with a column such as ``R[0,1]`` for each overlap, and every digit."""
-        write_all({path: csv_bytes(columns(self._layout()))})
 
     def _layout(self) -> Layout:
         count, leading = np.size(self.t), np.ndim(self.t)

@@ -1,0 +1,67 @@
+"""What every result offers: tables that agree with each other, and arrays that stay read-only."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import fixedpoint as fp
+import nn as snn
+import statmech as sm
+from nn import experiments as ex
+
+MACHINE, PAIR = sm.SoftCommittee(sm.Erf(), 3), sm.TeacherStudent(sm.Erf(), 2)
+BEST = sm.BayesOptimal(sm.Erf(), 0.1)
+X = np.random.default_rng(0).standard_normal((40, 2))
+SHORT = {"adam_steps": 1, "lbfgs_steps": 0, "points": 20}
+MAKERS = {
+    sm.Transition: MACHINE.transition,
+    sm.LearningCurve: lambda: MACHINE.learning_curve([1, 50]),
+    sm.PhaseDiagram: lambda: sm.phase_diagram(sm.GELU, K=[2, 3], gamma=[1, 2, 3]),
+    sm.BayesCurve: lambda: BEST.learning_curve([1, 3]),
+    sm.BayesTransition: lambda: BEST.transitions()[0],
+    sm.PairCurve: lambda: PAIR.learning_curve([1, 30]),
+    sm.PairMinima: lambda: PAIR.minima(30),
+    sm.PairState: lambda: PAIR.minima(30)[0],
+    sm.PairTransitions: lambda: PAIR.transitions(30),
+    sm.PairTransition: lambda: PAIR.transitions(30)[0],
+    sm.OnlineCurve: lambda: PAIR.online([1, 2], 1, rng=0),
+    sm.Plateau: lambda: PAIR.online(1000, 1, rng=0).plateaus[0],
+    fp.CriticalPoint: lambda: fp.critical_point(sm.Tanh(), 0.1),
+    fp.FixedPoints: lambda: fp.fixed_points([0.5, 2]),
+    fp.GainTrace: lambda: fp.trace_gains(X, [2] * 4, rng=0),
+    fp.Propagation: lambda: fp.propagate(X, [2] * 4, rng=0),
+    snn.Report: lambda: snn.initialize(snn.mlp([2, 2])),
+    snn.Diagnosis: lambda: snn.diagnose(snn.mlp([2, 4, 2]), torch.tensor(X).float()),
+    ex.Comparison: lambda: ex.compare(X, X[:, 0] > 0, hidden=[2], epochs=2, seeds=2),
+    ex.Simulation: lambda: ex.simulate(MACHINE, [1, 2], N=4, samples=50),
+    ex.PairSimulation: lambda: ex.simulate(PAIR, [1, 2], N=4, samples=50),
+    ex.OnlineSimulation: lambda: ex.simulate_online(PAIR, [1, 2], 1, N=10),
+    ex.PDESolution: lambda: ex.solve_pde(ex.Burgers(0.1), snn.mlp([2, 2, 1]), **SHORT),
+    ex.Sweep: lambda: ex.sweep(round, [{"number": 1.2}, {"number": 3.4}]),
+}
+
+
+def test_no_result_is_left_out():
+    public = {getattr(package, name) for package in (sm, fp, snn, ex) for name in package.__all__}
+    assert {kind for kind in public if hasattr(kind, "to_dict")} == set(MAKERS)
+
+
+@pytest.mark.filterwarnings("ignore:.*drift:RuntimeWarning")
+@pytest.mark.parametrize("kind", MAKERS, ids=lambda kind: kind.__name__)
+def test_tables_and_pickles(kind, tmp_path):
+    result = MAKERS[kind]()
+    assert type(result) is kind
+    frame = result.to_frame()
+    result.to_csv(tmp_path / "table.csv")
+    written = pd.read_csv(tmp_path / "table.csv", dtype=str)
+    numbers = frame.select_dtypes("float")
+    assert len(written) == len(frame) > 0
+    np.testing.assert_array_equal(written[numbers.columns].map(float), numbers)
+    assert {name.partition("[")[0] for name in frame} <= set(result.to_xarray().variables)
+
+    restored = pickle.loads(pickle.dumps(result))
+    pd.testing.assert_frame_equal(restored.to_frame(), frame)
+    assert not any(x.flags.writeable for x in vars(restored).values() if isinstance(x, np.ndarray))
