@@ -3,7 +3,7 @@
 Away from c = ±1 it is the Hermite series Σ h_n² cⁿ. Near ±1 the series is useless for a function
 with a kink or a sharp bend, so there the kernel comes from a two-dimensional integral, tabulated
 once against ln θ, where c = ±cos θ. Building costs a few milliseconds if the series suffices, and
-some tenths of a second otherwise.
+some ten to a hundred otherwise.
 """
 
 from __future__ import annotations

@@ -59,7 +59,7 @@ def phase_diagram(
     Notes
     -----
     Closed-form activations are solved as one batch. Any other needs a numerical kernel for each
-    setting of its parameters, which takes up to a second.
+    setting of its parameters, which takes some tens of milliseconds.
 
     Examples
     --------

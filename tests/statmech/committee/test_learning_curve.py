@@ -247,3 +247,18 @@ def test_machines_and_results_pickle():
 def test_bad_input(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+@pytest.mark.parametrize("g", [sm.GELU(), sm.Erf(), sm.ErfGELU(2, 0.5)], ids=str)
+@pytest.mark.parametrize("K", [2, 5, math.inf])
+def test_the_equilibrium_is_the_lower_branch_on_each_side_of_each_landmark(g, K):
+    """One α at a time, since only those between α_s and α_d make a new machine locate α_c."""
+    machine = sm.SoftCommittee(g, K)
+    t = machine.transition()
+    for alpha in np.outer(
+        [x for x in (t.alpha_s, t.alpha_c, t.alpha_d) if x < math.inf], [0.99999, 1.00001]
+    ).flat:
+        both = [machine.learning_curve(alpha, branch) for branch in ("unspecialized", "specialized")]
+        lower = both[int(both[1].free_energy < both[0].free_energy)]
+        found = sm.SoftCommittee(g, K).learning_curve(alpha)
+        assert (found.phase, found.R) == (lower.phase, lower.R)

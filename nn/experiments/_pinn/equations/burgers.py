@@ -24,8 +24,7 @@ class Burgers(PDE):
     Notes
     -----
     `solution` is the Cole–Hopf formula: u is the mean of $-\sin \pi y$ under the weight
-
-        $\exp[-(x - y)^2/4\nu t - \cos(\pi y)/2\pi\nu]$.
+    $\exp[-(x - y)^2/4\nu t - \cos(\pi y)/2\pi\nu]$.
 
     Examples
     --------
