@@ -10,7 +10,7 @@ import numpy as np
 
 from statmech._core import checks
 from statmech._core.checks import Array
-from statmech._core.display import axes, spelled_out
+from statmech._core.display import axes, explain, legend, spelled_out
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -103,7 +103,7 @@ class Picture(NamedTuple):
         if drawn and set(ys) <= {"eps_g", "training_error"} and ax.get_yscale() == "linear":
             self._skip_first_fall(ax, earlier, np.vstack(drawn))
         self._mark(ax, marks, colour)
-        legend(ax, _KEYS.values())
+        legend(ax)
         return ax
 
     def _draw_lines(self, ax: Axes, y: str, options: dict[str, Any]) -> list[Any]:
@@ -117,9 +117,8 @@ class Picture(NamedTuple):
                 x / self.unit, values, **(style | options if line.style == "-" else options | style)
             )
             options = options | {"color": drawn[0].get_color(), "label": "_nolegend_"}
-            key = _KEYS.get(line.style)
-            if key and key not in ax.get_legend_handles_labels()[1] and ax.get_legend_handles_labels()[1]:
-                ax.plot([], [], color="gray", label=key, **style)
+            if line.style in _KEYS and ax.get_legend_handles_labels()[1]:
+                explain(ax, _KEYS[line.style], **style)
         return drawn
 
     def _skip_first_fall(self, ax: Axes, earlier: Any, points: Array) -> None:
@@ -158,10 +157,3 @@ def _name_line(ax: Axes, points: Any, symbol: str) -> None:
     if symbol not in [text.get_text() for text in ax.texts]:
         end = points[np.isfinite(points).all(axis=1)][-1]
         ax.annotate(symbol, tuple(end), (3, 0), textcoords="offset points", va="center")
-
-
-def legend(ax: Axes, keys: Collection[str]) -> None:
-    """Draw the legend, if there is anything in it, with the entries that explain styles last."""
-    entries = sorted(zip(*ax.get_legend_handles_labels(), strict=True), key=lambda entry: entry[1] in keys)
-    if entries:
-        ax.legend(*zip(*entries, strict=True))

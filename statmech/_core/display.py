@@ -55,6 +55,23 @@ def draw(ax: Axes | None, x: Any, y: Any, xlabel: str, ylabel: str, line_options
     return ax
 
 
+def explain(ax: Axes, label: str, **style: Any) -> None:
+    """Give the legend an entry for a style of line, once."""
+    if label not in ax.get_legend_handles_labels()[1]:
+        ax.plot([], [], color="gray", label=label, gid="key", **style)
+
+
+def legend(ax: Axes, **options: Any) -> None:
+    """Draw the legend, if there is anything in it, with the entries of `explain` last."""
+    entries = sorted(zip(*ax.get_legend_handles_labels(), strict=True), key=lambda entry: _is_key(entry[0]))
+    if entries:
+        ax.legend(*zip(*entries, strict=True), **options)
+
+
+def _is_key(handle: Any) -> bool:
+    return hasattr(handle, "get_gid") and handle.get_gid() == "key"  # error bars have no gid
+
+
 def spelled_out(line_options: dict[str, Any]) -> dict[str, Any]:
     """A user's options under their full names, so that `ls` overrides a default `linestyle`."""
     from matplotlib.cbook import normalize_kwargs

@@ -61,14 +61,16 @@ def plot_curve(
         for branch in solver.metastable(phases, alpha):
             dashed: dict[str, Any] = options | {"color": color, "linestyle": "--", "label": "_metastable"}
             ax.plot(branch.alpha, getattr(branch, y), **dashed)
-            _explain(ax, "metastable", linestyle="--")
+            display.explain(ax, "metastable", linestyle="--")
     else:
         _overlaps(ax, curve, y, options)
     for phase in marks:
         style: dict[str, Any] = {"linestyle": ":" if phase.continuous else "-", "linewidth": 0.8}
         ax.axvline(phase.onset, color=color, alpha=0.6, label="_alpha_c", **style)
-        _explain(ax, "continuous transition" if phase.continuous else "first-order transition", **style)
-    _legend(ax)
+        display.explain(
+            ax, "continuous transition" if phase.continuous else "first-order transition", **style
+        )
+    display.legend(ax, fontsize="small")
     return ax
 
 
@@ -93,20 +95,6 @@ def _overlaps(ax: Axes, curve: States, y: str, options: dict[str, Any]) -> None:
         if style["label"] in ax.get_legend_handles_labels()[1]:
             style["label"] = "_nolegend_"
         ax.plot(curve.alpha, values, **style)
-
-
-def _explain(ax: Axes, label: str, **style: Any) -> None:
-    """Give the legend an entry for a line style, once."""
-    if label not in ax.get_legend_handles_labels()[1]:
-        ax.plot([], [], color="0.4", label=label, **style)
-
-
-def _legend(ax: Axes) -> None:
-    """Curves come first, and then the entries that only explain a style."""
-    entries = zip(*ax.get_legend_handles_labels(), strict=True)
-    ordered = sorted(entries, key=lambda entry: entry[1].endswith(("metastable", " transition")))
-    if ordered:
-        ax.legend(*zip(*ordered, strict=True), fontsize="small")
 
 
 def plot_map(matrix: Array, y: str, alpha: float, ax: Axes | None, image_options: dict[str, Any]) -> Axes:
