@@ -62,10 +62,10 @@ class State(NamedTuple):
     def where(self, condition: Any, other: State) -> State:
         return State(*np.where(condition, self.rows(), other.rows()))
 
-    def or_lower(self, other: State) -> State:
-        """These states, unless `other` has a free energy that is lower by more than rounding."""
+    def or_lower(self, other: State, margin: Number = 0.0) -> State:
+        """These states, unless `other` has a free energy that is lower by more than rounding and `margin`."""
         mine = self.free_energy
-        return other.where(np.isnan(mine) | (other.free_energy < mine - 1e-11 * np.abs(mine)), self)
+        return other.where(np.isnan(mine) | (other.free_energy < mine - 1e-11 * np.abs(mine) - margin), self)
 
     def best_of_each(self, group: Any, size: int, sign: int = 1) -> State:
         """For each of `size` groups, the member with the lowest `sign` times free energy."""

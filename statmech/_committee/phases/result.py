@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from statmech._committee.plots import legend
 from statmech._committee.results import TRANSITION_FIELDS
 from statmech._core import checks
 from statmech._core.checks import Array
-from statmech._core.display import axes, literal, table
+from statmech._core.display import axes, explain, legend, literal, table
 from statmech._core.result import Layout, Table, columns
 
 if TYPE_CHECKING:
@@ -116,7 +115,7 @@ class PhaseDiagram(Table):
         if len(places) == 1:
             _draw_line(ax, places[0], values, continuous, {"label": label} | line_options)
             _flag(ax, places[0][several], values[several], 9)
-            legend(ax, [*_ORDERS, _SEVERAL])
+            legend(ax)
         else:
             keys = _draw_map(ax, places, values, continuous, _LABELS[y], line_options)
             cells = [place[index] for place, index in zip(places, np.nonzero(several), strict=True)]
@@ -141,13 +140,11 @@ def _place(ax: Axes, which: str, values: Array) -> Array:
 
 def _draw_line(ax: Axes, x: Array, values: Any, continuous: Any, options: dict[str, Any]) -> None:
     (line,) = ax.plot(x, values, **options)
-    keyed = ax.get_legend_handles_labels()[1]
     for label, shown, face in zip(_ORDERS, (~continuous, continuous), (None, "white"), strict=True):
         if (shown & ~values.mask).any():
             style: dict[str, Any] = {"marker": "o", "markersize": 4, "linestyle": "", "markerfacecolor": face}
             ax.plot(x[shown], values[shown], color=line.get_color(), **style)
-            if label not in keyed:
-                ax.plot([], [], color="gray", label=label, **style)
+            explain(ax, label, **style)
 
 
 def _flag(ax: Axes, x: Array, y: Any, size: float) -> list[Any]:
@@ -155,7 +152,11 @@ def _flag(ax: Axes, x: Array, y: Any, size: float) -> list[Any]:
     if not x.size:
         return []
     ax.plot(x, y, markersize=size, markeredgewidth=0.7, **_CROSS)
-    return [] if _SEVERAL in ax.get_legend_handles_labels()[1] else ax.plot([], [], label=_SEVERAL, **_CROSS)
+    return (
+        []
+        if _SEVERAL in ax.get_legend_handles_labels()[1]
+        else ax.plot([], [], label=_SEVERAL, gid="key", **_CROSS)
+    )
 
 
 def _draw_map(

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from statmech._committee.equations.ansatz import State
+from statmech._committee.equations.ansatz import State, least_of_each
 from statmech._committee.equations.model import Model
 from statmech._committee.solver.newton import Kind, settle
 from statmech._committee.solver.path import Path
@@ -79,7 +79,15 @@ class Search:
         owner, column = np.nonzero(tried & (alpha >= self._least_alpha)[:, None])
         _, state = settle(self.model, self.kind, np.hstack([x, self._extra])[:, column], alpha[owner])
         good = _is_minimum(self.kind, state) & (np.sign(state.Delta) == side)
-        return state.take(good).best_of_each(owner[good], alpha.size)
+        state, owner = state.take(good), owner[good]
+        # An even activation has exact twins at ±u, between which rounding must not decide.
+        is_opposed = state.Delta + self.model.K * state.S < 0
+        best = least_of_each(owner, state.free_energy + is_opposed * self.rounding(state.alpha))
+        return state.take(best).spread(owner[best], alpha.size)
+
+    def rounding(self, alpha: Array) -> Array:
+        """How far off the free energy of a state may be, whose ε_g is a small difference of large terms."""
+        return np.asarray(1e-12 * alpha * self.model.kernel.variance / self.model.dilation(0))
 
 
 def _is_minimum(kind: Kind, state: State) -> Any:

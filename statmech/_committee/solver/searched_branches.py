@@ -46,7 +46,7 @@ class SearchedBranches(Branches):
             return state
         rival = self._search.lowest(alpha, 1)
         # The curve has more digits, so a rival must be a different state.
-        return state.where(_same(state, rival), state.or_lower(rival))
+        return state.where(_same(state, rival), state.or_lower(rival, self._search.rounding(alpha)))
 
     def _equilibrium(self, alpha: Array) -> State:
         marks = self.transition

@@ -142,3 +142,12 @@ def test_prints_plots_and_diagrams_show_the_second_transition():
     diagram = sm.phase_diagram(TWICE.g, K=math.inf, beta=[1, 1000], approximation="replica")
     assert diagram.several.tolist() == [False, True]
     assert "several transitions" in [text.get_text() for text in diagram.plot().get_legend().get_texts()]
+
+
+@pytest.mark.parametrize(("f", "K"), [(np.abs, 2), (np.square, 2), (np.square, 3), (COSINE, 2)])
+@pytest.mark.parametrize("beta", [0, 500])
+def test_rounding_does_not_switch_between_the_twin_states_of_an_even_activation(f, K, beta):
+    """R = 1 has a twin with the same outputs, such as R = 0 and S = −1 at K = 2."""
+    even = machine(sm.Activation.from_function(f), beta, K)
+    assert len(even.transitions()) == 1
+    assert np.all(np.diff(even.learning_curve(np.geomspace(1e4, 1e11, 300)).R) > 0)
