@@ -20,6 +20,11 @@ _MAX_PANELS = 1000
 _SPLIT = 0.48  # off centre, so that no edge falls on c = 0, where symmetric states sit
 
 
+def _variance(g: Source, q: float) -> float:
+    square, squared_mean = two_point(g, g, [q, 0], q, q)[0]
+    return max(float(square - squared_mean), 0.0)
+
+
 def angle_table(g: Source, other: Source, q: float) -> tuple[Array, Array]:
     """The kernel k of g at variance 1 and `other` at variance q, as a function of their correlation cos θ.
 
@@ -29,9 +34,12 @@ def angle_table(g: Source, other: Source, q: float) -> tuple[Array, Array]:
     points = chebyshev.chebpts1(_NODES)
     to_coefficients = np.linalg.inv(chebyshev.chebvander(points, _NODES - 1)).T
     jumps = (not g.continuous) + (not other.continuous)
-    tolerance = 1e-15 if g.closed_form and other.closed_form else (1e-14, 1e-13, 1e-11)[jumps]
+    exact = g.closed_form and other.closed_form
+    tolerance = 1e-15 if exact else (1e-14, 1e-13, 1e-11)[jumps]
+    # Quadrature is accurate against the activations' sizes. Their kernel can be far smaller, or 0.
+    size = 0.0 if exact else math.sqrt(_variance(g, 1) * _variance(other, q))
     edges = np.linspace(0, math.pi, 6)
-    low, high, size = edges[:-1], edges[1:], 0.0
+    low, high = edges[:-1], edges[1:]
     fitted: dict[float, Array] = {}
     while low.size:
         angle = low[:, None] + (high - low)[:, None] * (points + 1) / 2

@@ -153,3 +153,11 @@ def test_the_answer_does_not_depend_on_earlier_calls_or_on_the_other_alpha():
 def test_bad_input(call, error, words):
     with pytest.raises(error, match=words):
         call(sm.TeacherStudent(sm.GELU(), 2))
+
+
+def test_an_even_student_learns_nothing_from_an_odd_teacher():
+    """Their kernel is 0, so no tolerance can be relative to it."""
+    pair = sm.TeacherStudent(sm.Activation.from_function(np.abs, kinks=[0]), 1, teacher=sm.Erf(), M=3)
+    curve = pair.learning_curve([1, 1000])
+    np.testing.assert_allclose(curve.R, 0, atol=1e-10)
+    np.testing.assert_allclose(curve.eps_g, (1 + 1 / 3) / 2, rtol=1e-12)
