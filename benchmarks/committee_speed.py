@@ -85,13 +85,20 @@ def main() -> None:
     sample = alpha[25::50]
     np.testing.assert_allclose([nelder_mead(x) for x in sample], curve(K, sample).free_energy, rtol=1e-7)
 
-    jobs = lambda: [nelder_mead(x) for x in sample], lambda: curve(K, alpha), lambda: curve(1e5, alpha)
-    baseline, narrow, wide = best_times(*jobs, repeats=9)
+    baseline, narrow, wide, with_jump = best_times(
+        lambda: [nelder_mead(x) for x in sample],
+        lambda: curve(K, alpha),
+        lambda: curve(1e5, alpha),
+        lambda: curve(K, alpha).machine.transition(),
+        repeats=25,
+    )
     baseline /= sample.size
     detail = f"{narrow * 1e3:.1f} ms; Nelder-Mead {baseline * 1e3:.1f} ms an alpha"
     report(
         "1,000-point curve, speed-up over Nelder-Mead", baseline * alpha.size / narrow, detail, at_least=3000
     )
+    detail = f"{with_jump * 1e3:.1f} ms"
+    report("the same with its transition", baseline * alpha.size / with_jump, detail, at_least=1000)
     report("curve at K = 1e5, time over K = 5", wide / narrow, f"{wide * 1e3:.1f} ms", at_most=2)
     searches(alpha, sample)
 
