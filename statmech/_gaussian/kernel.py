@@ -96,8 +96,8 @@ class ArcsineKernel(Kernel):
         return self._scaled(factor, "even_weight", "odd_weight")
 
     def _w(self, c: Number, e: Number) -> Number:
-        r, s = self.r, self.s
-        return self.xp.sqrt((s + r * e) * (s + r * (1 + c)) + self.xp.tiny**2)
+        r, s = self.r, self.s + self.xp.tiny**2
+        return self.xp.sqrt((s + r * e) * (s + r * (1 + c)))
 
     def n(self, c: Number) -> Number:
         r, s, w = self.r, self.s, self._w(c, 1 - c)
@@ -126,25 +126,24 @@ class ArcsineKernel(Kernel):
 
     def slopes(self, c: Number, e: Number) -> tuple[Number, Number]:
         x, w = self.r * c, self._w(c, e)
-        dn = 0
-        if not self._odd:
-            z = self.s / w
-            dn = self.even_weight * (self.xp.atan2(x, w) + x * z * (2 + z / w))
+        y = self.s / w
+        z = y / w
+        dn = 0 if self._odd else self.even_weight * (self.xp.atan2(x, w) + x * y * (2 + z))
         if not self.even:
             dn = dn + self.odd_weight * self.r * x * x / (w * (1 + w))
-        return dn, self._d2n(x, w)
+        return dn, self._d2n(x, w, z)
 
-    def _d2n(self, x: Number, w: Number) -> Number:
-        r, inverse = self.r, 1 / (w * w)
-        z = self.s * inverse
+    def _d2n(self, x: Number, w: Number, z: Number) -> Number:
+        """With z = s/w²."""
+        r = self.r
         d2n = self.even_weight * r * (1 + z * (2 * r + 3 * z))
-        return (d2n if self.even else d2n + self.odd_weight * r * r * x * inverse) / w
+        return (d2n if self.even else d2n + self.odd_weight * r * r * x / (w * w)) / w
 
     def curvatures(self, c: Number) -> tuple[Number, Number]:
         r, x, w = self.r, self.r * c, self._w(c, 1 - c)
-        inverse = 1 / (w * w)
-        z = self.s * inverse
-        d3n = self.even_weight * x * (1 + z * (6 * r + 15 * z))
+        w2 = w * w
+        z = self.s / w2
+        d3n = self.even_weight * r * r * x * (1 + z * (6 * r + 15 * z))
         if not self.even:
-            d3n = d3n + self.odd_weight * r * (1 + 2 * x * x) * inverse
-        return self._d2n(x, w), d3n * r * r * inverse / w
+            d3n = d3n + self.odd_weight * r**3 * (1 + 2 * x * x) / w2
+        return self._d2n(x, w, z), d3n / (w2 * w)

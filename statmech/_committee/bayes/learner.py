@@ -141,7 +141,7 @@ class BayesOptimal:
             return [Stretch.plateau(model.symmetric, 0, math.inf)]
         with np.errstate(all="ignore"):
             segments = Segments(model)
-        return [Stretch.plateau(model.symmetric, 0, segments.foot.alpha.item()), *segments.stretches()]
+            return [Stretch.plateau(model.symmetric, 0, segments.foot.alpha.item()), *segments.stretches()]
 
     def _finished(self, first: Stretch, changes: list[Change], load_c: float) -> Envelope:
         """The changes, and without noise the one to q = 1 that ends them, at `load_c`."""

@@ -193,12 +193,12 @@ def _solve(
     model = make_model(kernel, K, beta, label_noise, approximation)
     segments = Segments(model, K.size)
     if K[0] == 1:  # a single unit has a transition only if its curve folds, or starts from a plateau
-        return nothing, (np.bincount(segments.cell, minlength=K.size) > 1) | (kernel.slope == 0)
+        return nothing, (np.bincount(segments.rises.cell, minlength=K.size) > 1) | (kernel.slope == 0)
     marks = locate(segments)
     if not np.isfinite(marks.alpha_c).all():
         raise ConvergenceError("no transition was found in some cell; its parameters are too extreme")
-    last = np.searchsorted(segments.cell, np.arange(K.size), "right") - 1
-    several = marks.t_c < segments.t[0, last]  # the equilibrium must end on the last stretch
+    last = np.searchsorted(segments.rises.cell, np.arange(K.size), "right") - 1
+    several = marks.t_c < segments.rises.t[0, last]  # the equilibrium must end on the last stretch
     eps = model.symmetric(marks.alpha_c).eps if beta else 0
     return np.array(np.broadcast_arrays(*marks[:6], several, eps)), unsure
 

@@ -122,12 +122,12 @@ class Branches:
         return self._envelope_at(alpha).states(alpha)._replace(unstable=0.0)
 
     def _envelope_at(self, alpha: Array) -> Envelope:
-        """One that is right at these α. With a single stretch, α_c matters only between α_s and α_d."""
-        if self._can_break and not isinstance(self.model, Replica) and len(self._stretches) == 1:
-            (new,), alpha_d = self._stretches, self._segments.foot.alpha[0]
-            if new.stop.Delta == 1 and np.all((alpha < new.start.alpha) | (alpha > alpha_d)):
+        """One that is right at these α. If there is one transition and none is near, it is not located."""
+        if self._can_break and not isinstance(self.model, Replica) and (outline := self._segments.outline):
+            (below, above, rise), alpha_d = outline, self._segments.foot.alpha[0]
+            if np.all((alpha < below) | ((alpha > above) & (alpha > alpha_d))):
                 plateau = Stretch.plateau(self.model.symmetric, 0, alpha_d)
-                return Envelope(plateau, (Change(new.start.alpha, plateau, new, False),))
+                return Envelope(plateau, (Change(above, plateau, rise, False),))
         self.check_reach(alpha.max())
         return self.envelope
 

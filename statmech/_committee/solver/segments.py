@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,34 +37,54 @@ def _cubic(x: Array, xs: Array, ys: Array) -> Array:
         return line
     differences = [ys]
     for order in (1, 2, 3):
-        differences.append(np.diff(differences[-1]) / (xs[order:] - xs[:-order]))
-    leftmost = np.clip(np.searchsorted(xs, x) - 2, 0, xs.size - 4)
+        differences.append((differences[-1][1:] - differences[-1][:-1]) / (xs[order:] - xs[:-order]))
+    leftmost = np.searchsorted(xs[2:-2], x)
     cubic = differences[3][leftmost]
     for order in (2, 1, 0):
         cubic = differences[order][leftmost] + (x - xs[leftmost + order]) * cubic
     return np.where(np.abs(cubic - line) < 0.1 * np.abs(ys[leftmost + 2] - ys[leftmost + 1]), cubic, line)
 
 
-class Segments:
-    """The rising stretches of α(t), for each of `cells` machines.
+class Rises(NamedTuple):
+    """The stretches along which α(t) rises."""
 
-    Attributes
-    ----------
-    cell : int array
-        The machine that each stretch belongs to, in ascending order.
-    t, ends : array of shape (2, stretches), and a pair of State
-        Where each starts and stops.
-    foot : State
-        Each machine's state at the lowest node.
-    """
+    cell: Any
+    """The machine that each belongs to, in ascending order."""
+    t: Array
+    """Two rows: where each starts, and where it stops."""
+    start: State
+    stop: State
+
+
+class Outline(NamedTuple):
+    """What the table alone says of α(t): its minimum lies between `below` and `above`, and then it rises."""
+
+    below: float
+    above: float
+    rise: Stretch
+    """Its start is only an estimate, so its states count from α = `above` on."""
+
+    def completed(self, whole: Stretch, alpha: Array) -> State:
+        """The states of the rise, and closer to the minimum those of the `whole` stretch."""
+        past = alpha > self.above
+        near = whole.states(np.where(past, np.nan, alpha))
+        return self.rise.states(np.where(past, alpha, np.nan)).where(past, near)
+
+
+class Segments:
+    """A table of the curve of each of `cells` machines. `foot` has their states at the lowest node."""
 
     def __init__(self, model: Model, cells: int = 1) -> None:
         self.model, self._nodes = model, model.nodes(fine=cells == 1)
-        nodes, size = self._nodes, self._nodes.size
-        flat = model.take(np.repeat(np.arange(cells), size)).curve(np.tile(nodes, cells))
-        self._table = table = State(*flat.rows().reshape(-1, cells, size))
-        self.foot = State(*(field[:, 0] for field in table))
+        size = self._nodes.size
+        flat = model.take(np.repeat(np.arange(cells), size)).curve(np.tile(self._nodes, cells))
+        rows = flat.rows().reshape(-1, cells, size)
+        self._table, self.foot = State(*rows), State(*rows[:, :, 0])
 
+    @cached_property
+    def rises(self) -> Rises:
+        """With every turn located."""
+        nodes, table, (cells, size) = self._nodes, self._table, self._table.alpha.shape
         rising = np.zeros((cells, size + 2), dtype=bool)
         rising[:, 1:-1] = table.slope > 0
         rising[:, 1] |= (table.slope[:, 0] == 0) & rising[:, 2]
@@ -81,8 +101,7 @@ class Segments:
             cell, t, rows = np.append(cell, hidden[0]), np.append(t, hidden[1]), np.hstack([rows, hidden[2]])
             order = np.lexsort((t, cell))
             cell, t, rows = cell[order], t[order], rows[:, order]
-        self.cell, self.t = cell[::2], t.reshape(-1, 2).T
-        self.ends = State(*rows[:, ::2]), State(*rows[:, 1::2])
+        return Rises(cell[::2], t.reshape(-1, 2).T, State(*rows[:, ::2]), State(*rows[:, 1::2]))
 
     def _refine(self, cell: Any, after: Any, sign: Any) -> tuple[Array, State]:
         low, high = self._nodes[after - 1], self._nodes[after]
@@ -125,26 +144,46 @@ class Segments:
 
     def stretches(self) -> list[Stretch]:
         """Those of a single machine."""
-        ends = [(self.ends[0].take(index), self.ends[1].take(index)) for index in range(self.cell.size)]
-        return [Stretch(*pair, partial(self._solve, index, *pair)) for index, pair in enumerate(ends)]
+        _, t, start, stop = self.rises
+        found = [self._stretch(*span, start.take(index), stop.take(index)) for index, span in enumerate(t.T)]
+        if outline := self.outline:  # so that a state has the same last digits, however it is asked for
+            return [found[0]._replace(states=partial(outline.completed, found[0]))]
+        return found
+
+    def _stretch(self, low: float, high: float, start: State, stop: State) -> Stretch:
+        return Stretch(start, stop, partial(self._solve, low, high, start.alpha, stop.alpha))
+
+    @cached_property
+    def outline(self) -> Outline | None:
+        """That of a single machine with a regular kernel, if its α(t) has one minimum and no maximum."""
+        t, alpha, slope = self._nodes, self._table.alpha[0], self._table.slope[0]
+        after = (slope > 0).argmax()
+        is_simple = after and slope[after - 1] <= 0 < slope[after:].min()
+        if not (self.model.kernel.regular and is_simple) or self._hidden_turns():
+            return None
+        width = t[after] - t[after - 1]
+        back = width * slope[after] / (slope[after] - slope[after - 1])
+        start = State(alpha[after] * np.exp(-slope[after] * back / 2), 0.0, 0.0)
+        rise = self._stretch(t[after] - back, t[-1], start, State(alpha[-1], 0.0, 0.0))
+        return Outline(alpha[after] * np.exp(-2 * slope[after] * width - 1e-12), alpha[after], rise)
 
     def tabulated(self, index: int) -> State:
         """The states at the nodes inside one stretch of a single machine."""
-        low, high = self.t[:, index]
+        low, high = self.rises.t[:, index]
         return State(*(field[0, (self._nodes > low) & (self._nodes < high)] for field in self._table))
 
-    def _solve(self, index: int, start: State, stop: State, alpha: Array) -> State:
-        inside = np.flatnonzero((alpha >= start.alpha) & (alpha <= stop.alpha))
+    def _solve(self, low: float, high: float, least: float, most: float, alpha: Array) -> State:
+        """The states at α, where α(t) rises from `least` at t = `low` to `most` at `high`."""
+        inside = np.flatnonzero((alpha >= least) & (alpha <= most))
         if not inside.size:
             return no_state(alpha)
-        target, (low, high) = alpha[inside], self.t[:, index]
-        between = (self._nodes > low) & (self._nodes < high)
+        target, between = alpha[inside], (self._nodes > low) & (self._nodes < high)
         t = np.concatenate([[low], self._nodes[between], [high]])
-        known = np.concatenate([[start.alpha], self._table.alpha[0, between], [stop.alpha]])
+        known = np.concatenate([[least], self._table.alpha[0, between], [most]])
 
         def straightened(alpha: Array) -> Array:
             """Nearly linear in t, even at a minimum of α(t)."""
-            return np.asarray(np.sqrt(np.clip(np.log(alpha / min(start.alpha, 1e300)), 0, 1e3)))
+            return np.asarray(np.sqrt(np.log(alpha / min(least, 1e300)).clip(0, 1e3)))
 
         guess = np.clip(_cubic(straightened(target), straightened(known), t), low, high)
         root = _cubic(guess, self._nodes, self._table.root[0])

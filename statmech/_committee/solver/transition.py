@@ -41,8 +41,7 @@ NO_TRANSITION = Landmarks(math.inf, math.inf, math.inf, 0.0, True, math.nan)
 
 def locate(segments: Segments) -> Landmarks:
     """The transitions of a batch of machines."""
-    model, cell, foot = segments.model, segments.cell, segments.foot
-    (low, high), start = segments.t, segments.ends[0]
+    model, foot, (cell, (low, high), start, _) = segments.model, segments.foot, segments.rises
 
     # Near Δ = 0 the curve is born of the symmetric state, unless another with Δ = 0 is lower there.
     attached = low < _WEAK
