@@ -147,9 +147,13 @@ class FiniteWidth(Model):
             G_u = alpha_K * (kernel.slope + dn_C + u * d2n_C * dC - d2n_S / K) + (1 + u * dC / b) / b
             return G, G_u, (a, b, C, d2n_S)
 
-        linear = alpha_K * kernel.slope / (1 + alpha_K * kernel.slope)  # exact for a linear kernel as K → ∞
-        start = linear if u_near is None else u_near
+        start = self._plateau_guess(alpha_K) if u_near is None else u_near
         u, (a, b, C, d2n_S) = xp.root(residual, start, 0 * alpha_K, xp.sqrt(K), last_step=1e-8)
         S = u / K
         eps, s = error(kernel, K, 1 - S, S, C, a, 1 - u), entropy(xp, K, 0, u, C, a, b)
         return State(alpha, eps, eps, s, 0.0, S, C, a, b, unstable=alpha * b * d2n_S > 1)  # (19)
+
+    def _plateau_guess(self, alpha_K: Number) -> Number:
+        """The root of (18) for C = 0 and a quadratic kernel, but at most 1."""
+        learned, pull = alpha_K * self.kernel.slope, alpha_K / self.K * self.kernel.slopes(0.0, 1.0)[1]
+        return learned / (learned + self.xp.where(pull < 1, 1 - pull, 0.0))

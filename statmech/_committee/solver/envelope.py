@@ -69,11 +69,10 @@ class Envelope(NamedTuple):
         for change in self.changes:
             late = change.late or (change.continuous and not change.new.is_plateau)
             piece += alpha > change.alpha_c if late else alpha >= change.alpha_c
-        rows = np.empty((len(State._fields), alpha.size))
-        for index, stretch in enumerate([self.first, *(change.new for change in self.changes)]):
-            if (part := piece == index).any():
-                rows[:, part] = stretch.states(alpha[part]).rows()
-        return State(*rows)
+        stretches = enumerate([self.first, *(change.new for change in self.changes)])
+        parts = [each.states(x).rows() for index, each in stretches if (x := alpha[piece == index]).size]
+        place = piece.argsort(stable=True).argsort(stable=True)
+        return State(*np.hstack(parts).take(place, axis=1)) if parts else no_state(alpha)
 
 
 def lowest(stretches: Sequence[Stretch], alpha: Array) -> State:

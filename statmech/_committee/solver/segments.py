@@ -188,11 +188,10 @@ class Segments:
         guess = np.clip(_cubic(straightened(target), straightened(known), t), low, high)
         root = _cubic(guess, self._nodes, self._table.root[0])
         state = self.model.sharpened(target, guess, root)
-        rows = np.full((len(state), alpha.size), np.nan)
-        rows[:, inside] = state.rows()
+        rows = state.rows()
         if (rest := np.isnan(state.alpha)).any():
-            rows[:, inside[rest]] = self._iterate(target[rest], guess[rest], root[rest], low, high).rows()
-        return State(*rows)
+            rows[:, rest] = self._iterate(target[rest], guess[rest], root[rest], low, high).rows()
+        return State(*rows) if inside.size == alpha.size else State(*rows).spread(inside, alpha.size)
 
     def _iterate(self, alpha: Array, t: Array, root: Array, low: float, high: float) -> State:
         """The states at α, by Newton's method in t from any guess."""
