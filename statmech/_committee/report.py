@@ -40,12 +40,8 @@ class Report:
             return np.array([R, state.S, state.C, state.eps, free_energy, q, state.unstable, state.Delta])
 
         R, S, C, eps, free_energy, q, unstable, Delta = in_chunks(columns, alpha)
-        name = (
-            np.where((Delta > 0) & (machine.K > 1), "specialized", "unspecialized")
-            if branch == "equilibrium"
-            else branch
-        )
-        phase = np.where(np.isnan(R), "none", name)[()]
+        names = ["unspecialized", "specialized"] if branch == "equilibrium" else [branch] * 2
+        phase = np.array([*names, "none"]).take(np.where(np.isnan(R), 2, (Delta > 0) & (machine.K > 1)))
         q = q if machine.approximation == "replica" else None
         return LearningCurve(alpha[()], R, S, C, eps, free_energy, unstable == 0, phase, q, machine, branch)
 

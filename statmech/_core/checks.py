@@ -58,6 +58,8 @@ def array(name: str, value: object, rule: Rule | None = FINITE, *, max_size: flo
 
 def scalar(name: str, value: object, rule: Rule = FINITE) -> float:
     """Return `value` as one float that obeys `rule`."""
+    if isinstance(value, float) and rule[1](np.float64(value)):
+        return float(value)
     result = array(name, value, rule)
     if result.ndim:
         raise TypeError(f"{name} must be a single number, got an array of shape {result.shape}")

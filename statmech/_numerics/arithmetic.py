@@ -46,10 +46,10 @@ class Floats:
 
     def minus_sine(self, x: Number) -> Number:
         """x − sin x, by its series where the two cancel."""
-        square, series = x * x, 0.0
-        for coefficient in _SINE_TAIL:
+        square, series = x * x, _SINE_TAIL[0]
+        for coefficient in _SINE_TAIL[1:]:
             series = series * square + coefficient
-        return np.where(square < 0.5, series * square * x, x - np.sin(x))
+        return where(square < 0.5, series * square * x, x - np.sin(x))
 
     def averages(self, f: Callable[[Number], tuple[Number, Number]], start: Number, width: Number) -> Number:
         """f returns y and z at start + x · width. Average y, z and (x − ½) z over x in [0, 1]."""

@@ -49,6 +49,8 @@ def bracketed_newton(
     previous = None
     for iteration in range(400):
         value, slope, extra = f(x)
+        if iteration and every(done):
+            return x, extra
         if slope is None:
             slope = (value - previous[1]) / (x - previous[0]) if previous else value / (x * 1e-3)
             previous = x, value

@@ -17,35 +17,38 @@ class _Trial:
 
     def __init__(self, model: Model, S: Number, Delta: Number, e: Number) -> None:
         K, kernel = model.K, model.kernel
-        u, e_u, e_R, h = Delta + K * S, e - K * S, e - S, e * (1 + Delta)
+        KS = K * S
+        u, e_u, e_R, h = Delta + KS, e - KS, e - S, e * (1 + Delta)
         dn_S, d2n_S, m, m_R, m_S = chord(kernel, S, Delta, e_R)
-        p = kernel.slope + dn_S + Delta * m / K  # (6)
-        rho = m * u / (K * p)  # (10)
+        dk_S, m_K, mS = kernel.slope + dn_S, m / K, m * S
+        p = dk_S + Delta * m_K  # (6)
+        rho = m_K * u / p  # (10)
         D = K - 1 + rho
         b = K * (e_R * (2 - e_R) - (K - 1) * S * S) / D
-        C = ((m * S - kernel.slope - dn_S) * h / p + K * S * (u + Delta)) / D  # (11)
+        C = ((mS - dk_S) * h / p + KS * (u + Delta)) / D  # (11)
         dn_C, d2n_C = kernel.slopes(C, 1 - C)
-        self.F = u * dn_C - e_u * kernel.slope + S * m - dn_S  # (12)
+        self.F = u * dn_C - e_u * kernel.slope + mS - dn_S  # (12)
 
         self.model, self.S, self.Delta, self.u, self.C, self.b = model, S, Delta, u, C, b
         self.e, self.e_u, self.e_R, self.h, self.p, self.rho, self.D = e, e_u, e_R, h, p, rho, D
         self.m, self.m_R, self.m_S, self.dk_C, self.d2n_C = m, m_R, m_S, kernel.slope + dn_C, d2n_C
 
         self.m_u = m_u = (m_R + m_S) / K  # (13)
-        self.F_u, self.C_u = self._derivatives(1, m_u, (d2n_S + Delta * m_u) / K)
+        dF, self.C_u = self._differentials(m_u, (d2n_S + Delta * m_u) / K, m_K, 2 * u)
+        self.F_u = self.dk_C + m_K + dF
 
-    def _derivatives(self, du: int, dm: Number, dp: Number) -> tuple[Number, Number]:
-        """dF and dC of (14): by u at fixed Δ (du = 1), or by Δ at fixed u (du = 0)."""
-        K, u, m, rho = self.model.K, self.u, self.m, self.rho
-        drho = ((u * dm + m * du) / K - rho * dp) / self.p
-        dC = (self.b * drho + (2 * u if du else -2 * rho * self.Delta)) / self.D
-        return du * (self.dk_C + m / K) + u * (self.d2n_C * dC + dm / K) - dp, dC
+    def _differentials(self, dm: Number, dp: Number, in_rho: Number, in_C: Number) -> tuple[Number, Number]:
+        """dF less its term in du, and dC, by (14). `in_rho` and `in_C` are the terms in du or dΔ."""
+        u, dm_K = self.u, dm / self.model.K
+        drho = (u * dm_K + in_rho - self.rho * dp) / self.p
+        dC = (self.b * drho + in_C) / self.D
+        return u * (self.d2n_C * dC + dm_K) - dp, dC
 
     def _tangent(self) -> tuple[Number, Number, Number]:
         """The derivatives of u, C and ln α₀ in Δ, along the curve."""
         K, Delta, m_u = self.model.K, self.Delta, self.m_u
         m_Delta = ((K - 1) * self.m_R - self.m_S) / K  # (13)
-        F_Delta, C_Delta = self._derivatives(0, m_Delta, (K - 1) / K * Delta * m_u)
+        F_Delta, C_Delta = self._differentials(m_Delta, (K - 1) / K * Delta * m_u, 0, -2 * self.rho * Delta)
         du = -F_Delta / self.F_u
         dC, dm = C_Delta + self.C_u * du, m_Delta + m_u * du
         return du, dC, (2 * Delta + dC) / self.b - dm / self.m  # (15)
@@ -137,14 +140,16 @@ class FiniteWidth(Model):
         alpha_K = alpha * K
 
         def residual(u: Number) -> tuple[Number, Number, tuple[Number, ...]]:
-            dn_S, d2n_S = kernel.slopes(u / K, 1 - u / K)
-            a = u / (alpha_K * (kernel.slope + dn_S))  # (17)
-            C = (a - (1 - u) * (1 + u)) / (K - 1)
+            S, e_u = u / K, 1 - u
+            dn_S, d2n_S = kernel.slopes(S, 1 - S)
+            dk_S, d2n_K = kernel.slope + dn_S, d2n_S / K
+            a = u / (alpha_K * dk_S)  # (17)
+            C = (a - e_u * (1 + u)) / (K - 1)
             b = xp.where(C < 1, 1 - C, math.nan)
             dn_C, d2n_C = kernel.slopes(C, b)
-            dC = (a / u - a * d2n_S / (K * (kernel.slope + dn_S)) + 2 * u) / (K - 1)
-            G = alpha_K * (u * dn_C - (1 - u) * kernel.slope - dn_S) + u / b  # (18)
-            G_u = alpha_K * (kernel.slope + dn_C + u * d2n_C * dC - d2n_S / K) + (1 + u * dC / b) / b
+            dC = (a / u - a * d2n_K / dk_S + 2 * u) / (K - 1)
+            G = alpha_K * (u * dn_C - e_u * kernel.slope - dn_S) + u / b  # (18)
+            G_u = alpha_K * (kernel.slope + dn_C + u * d2n_C * dC - d2n_K) + (1 + u * dC / b) / b
             return G, G_u, (a, b, C, d2n_S)
 
         start = self._plateau_guess(alpha_K) if u_near is None else u_near

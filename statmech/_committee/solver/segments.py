@@ -77,7 +77,8 @@ class Segments:
     def __init__(self, model: Model, cells: int = 1) -> None:
         self.model, self._nodes = model, model.nodes(fine=cells == 1)
         size = self._nodes.size
-        flat = model.take(np.repeat(np.arange(cells), size)).curve(np.tile(self._nodes, cells))
+        cell, node = np.divmod(np.arange(cells * size), size)
+        flat = model.take(cell).curve(self._nodes[node])
         rows = flat.rows().reshape(-1, cells, size)
         self._table, self.foot = State(*rows), State(*rows[:, :, 0])
 
@@ -145,7 +146,7 @@ class Segments:
     def stretches(self) -> list[Stretch]:
         """Those of a single machine."""
         _, t, start, stop = self.rises
-        found = [self._stretch(*span, start.take(index), stop.take(index)) for index, span in enumerate(t.T)]
+        found = [self._stretch(t[0, i], t[1, i], start.take(i), stop.take(i)) for i in range(t.shape[1])]
         if outline := self.outline:  # so that a state has the same last digits, however it is asked for
             return [found[0]._replace(states=partial(outline.completed, found[0]))]
         return found
@@ -185,7 +186,7 @@ class Segments:
             """Nearly linear in t, even at a minimum of α(t)."""
             return np.asarray(np.sqrt(np.log(alpha / min(least, 1e300)).clip(0, 1e3)))
 
-        guess = np.clip(_cubic(straightened(target), straightened(known), t), low, high)
+        guess = _cubic(straightened(target), straightened(known), t).clip(low, high)
         root = _cubic(guess, self._nodes, self._table.root[0])
         state = self.model.sharpened(target, guess, root)
         rows = state.rows()
