@@ -1,6 +1,7 @@
 """Noisy labels: the best possible learner, Gibbs learning that is too hot or too cold, and real networks."""
 
 import math
+import warnings
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -11,6 +12,7 @@ from examples._script import arguments, save
 from nn import experiments as ex
 
 options = arguments(__doc__)
+warnings.filterwarnings("ignore", "the chain is still drifting")  # the picture draws those points hollow
 noise, widths = 0.2, {3: "o", 10: "s"}
 temperatures = {"too hot": (8, "C3"), "too cold": (80, "C0")}  # around β = 1/noise² = 25
 size = {"N": 16, "samples": 50} if options.quick else {"N": 60, "samples": 500, "repeats": 2}
