@@ -42,7 +42,7 @@ _DERIVATIVE = chebyshev.chebder(np.eye(_DEGREE + 1), scl=2 / _PANEL_WIDTH, axis=
 _LOWEST = math.log(_LARGEST_ANGLE) - _PANELS * _PANEL_WIDTH
 
 
-def _power_series(coefficients: Array, c: Array) -> Array:
+def power_series(coefficients: Array, c: Array) -> Array:
     """Evaluate a series per row of `coefficients`: a matrix product in c, then Horner's rule in c¹⁶."""
     powers = np.empty((_BLOCK, c.size))
     powers[0], powers[1:] = 1, c.ravel()
@@ -228,11 +228,11 @@ class NumericalKernel(Kernel):
         if not self.total:
             return 0.0
         c = np.array([-SERIES_REACH, SERIES_REACH])
-        mismatch = np.abs(self.near_ends(c, 1 - c)[:2] - _power_series(self._near[:2], c)).max()
+        mismatch = np.abs(self.near_ends(c, 1 - c)[:2] - power_series(self._near[:2], c)).max()
         return float(mismatch / self.total + noise / math.sqrt(self.total))
 
     def near_ends(self, c: Array, e: Array) -> Array:
-        result = _power_series(self._far[[0, 1, 2, 4]], c)
+        result = power_series(self._far[[0, 1, 2, 4]], c)
         result[3] *= e
         angle = 2 * np.arcsin(np.sqrt(np.maximum(np.where(c > 0, e, 1 + c), 1e-100) / 2))
         sine, side = np.sin(angle), np.sign(c)
@@ -248,7 +248,7 @@ class NumericalKernel(Kernel):
     def _evaluate(self, c: Number, e: Number, rows: list[int]) -> Array:
         """The given rows of n, n′, n″ and the drop."""
         c, e = np.broadcast_arrays(np.asarray(c, float), e)
-        result = _power_series(self._near[[(0, 1, 2, 4)[row] for row in rows]], c)
+        result = power_series(self._near[[(0, 1, 2, 4)[row] for row in rows]], c)
         if rows == [3]:
             result = result * e + (self.total - self._near[0].sum() if self._tables else 0)
         far = np.abs(c) > SERIES_REACH
@@ -268,5 +268,5 @@ class NumericalKernel(Kernel):
         return dn, d2n
 
     def curvatures(self, c: Number) -> tuple[Number, Number]:
-        d2n, d3n = _power_series(self._near[2:4], np.asarray(c, float))
+        d2n, d3n = power_series(self._near[2:4], np.asarray(c, float))
         return d2n, d3n

@@ -5,16 +5,23 @@ It sees objects as version 0.1.0 named and built them.
 
 from __future__ import annotations
 
+import contextlib
+import copy
 import functools
 import inspect
 import types
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeGuard
 
+import numpy as np
+
 from nn.experiments._sweep import modules
 from nn.experiments._sweep.content import ContentDigester, function_behind, without_caches
+from nn.experiments._sweep.format1_error import released_error
+from statmech._activations.base import FunctionActivation
 from statmech._core import stored
 from statmech._core.old_names import NAMES
+from statmech._numerics.quadrature import UnresolvedError
 
 _OLD_MODULES = {
     (module.partition("._")[0], name): module for module, names in NAMES.items() for name in names.split()
@@ -94,6 +101,9 @@ class _Format1(ContentDigester):
             return self._name(value)
         return self._all([value.__qualname__, inspect.getclosurevars(value).nonlocals])
 
+    def _object(self, value: Any) -> str:
+        return super()._object(_as_released(value) if isinstance(value, FunctionActivation) else value)
+
     def _class(self, value: type) -> str:
         if modules.is_library_name(value.__module__):
             return self._name(value)
@@ -103,6 +113,16 @@ class _Format1(ContentDigester):
             if isinstance(member, types.FunctionType) or not name.startswith(("__", "_abc_"))
         }
         return self._all([value.__name__, value.__bases__, members])
+
+
+@functools.lru_cache(maxsize=256)
+def _as_released(g: FunctionActivation) -> FunctionActivation:
+    """With the `error` of version 0.1.0, unless it comes from a pickle that has that already."""
+    kernel, old = g._numerical_kernel, copy.copy(g)
+    if kernel._tables and g.error == kernel.error:
+        with contextlib.suppress(UnresolvedError), np.errstate(all="ignore"):  # that version refused it
+            old.error = released_error(g._unit_mesh, kernel)
+    return old
 
 
 def _collect(run: Any, path: str, found: dict[str, Any], seen: dict[int, str]) -> None:

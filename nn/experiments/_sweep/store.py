@@ -125,10 +125,11 @@ class Store:
 
     def _records(self) -> dict[int, Record]:
         others = set(self.folder.glob("run-*.json")) - set(map(self._path, self.keys))
+        has_old = any(map(_may_be_format1, filter(Path.is_file, others)))  # their keys can take a while
         records = {}
         for k, key in enumerate(self.keys):
             record = self._read(key)
-            if record is None and others and (old_key := format1.key(self.wanted[k])) not in (key, None):
+            if record is None and has_old and (old_key := format1.key(self.wanted[k])) not in (key, None):
                 record = self._read(old_key, versions=[1])
             if record is not None:
                 records[k] = record
@@ -156,6 +157,11 @@ class Store:
                 return record if version in versions else None
         warnings.warn(f"{path} is damaged or was edited, so its setting runs again", RuntimeWarning, 5)
         return None
+
+
+def _may_be_format1(path: Path) -> bool:
+    with path.open("rb") as file:
+        return b'"version": 2' not in file.read(100)
 
 
 def _short(digests: Mapping[str, str]) -> dict[str, str]:

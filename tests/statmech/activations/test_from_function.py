@@ -147,7 +147,8 @@ def test_statmech_imports_nothing_heavy():
         "import sys, math, statmech as sm;"
         "sm.SoftCommittee(sm.Activation.from_function(math.tanh), math.inf).learning_curve(1);"
         "sm.SoftCommittee(sm.Tanh(), 2).learning_curve([1, 100]);"  # only a search of the ansatz needs numba
-        "print(*{'torch', 'matplotlib', 'numba', 'mpmath', 'scipy.linalg'} & set(sys.modules))"
+        "heavy = {'torch', 'matplotlib', 'numba', 'mpmath', 'scipy.optimize', 'scipy.sparse'};"
+        "print(*heavy & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == ""
 

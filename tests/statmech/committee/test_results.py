@@ -45,7 +45,8 @@ def test_a_weak_jump_that_stays_is_not_said_to_vanish():
 def test_tables_round_trip(tmp_path):
     curve = ERF5.learning_curve([[1, 45], [50, 1e6]], "specialized")
     curve.to_csv(tmp_path / "curve.csv")
-    stored = pd.read_csv(tmp_path / "curve.csv", converters=dict.fromkeys(list(curve.to_dict())[:6], float))
+    floats = [name for name, values in curve.to_dict().items() if values.dtype.kind == "f"]
+    stored = pd.read_csv(tmp_path / "curve.csv", converters=dict.fromkeys(floats, float))
     pd.testing.assert_frame_equal(stored, pd.DataFrame(curve.to_dict()), check_exact=True)
     assert len(pd.DataFrame(ERF5.learning_curve(3).to_dict())) == 1
     assert len(str(ERF5.learning_curve(np.arange(1000))).splitlines()) < 20
