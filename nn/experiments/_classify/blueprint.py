@@ -16,7 +16,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from nn.experiments._runtime.sequential import in_sequence
+from nn.experiments._runtime.sequential import in_sequence, is_unaltered
 
 _PLAIN_DATA = (type(None), int, float, complex, str, bytes, range, enum.Enum, torch.dtype, torch.device)
 _IN_EVERY_MODULE = frozenset(vars(nn.Module()))
@@ -116,7 +116,7 @@ class Perceptron:
         trainable = [p for p in model.parameters() if p.requires_grad]
         if len(trainable) != 2 * len(linears) or len(tensors(model)) != len(trainable):
             return None
-        if obstacle(model) or any(map(_is_altered, model.modules())):
+        if obstacle(model) or not is_unaltered(model):
             return None
         rows = math.prod(sample_shape[:-1]) if letters[0] == "L" else 1
         return cls(linears, [module for module in modules if type(module) in _ELEMENTWISE], rows)
@@ -131,7 +131,3 @@ def _letter(module: nn.Module) -> str:
     if type(module) is nn.Flatten and (module.start_dim, module.end_dim) == (1, -1):
         return "F"
     return "L" if type(module) is nn.Linear else "A" if type(module) in _ELEMENTWISE else "?"
-
-
-def _is_altered(module: nn.Module) -> bool:
-    return any(value for name, value in vars(module).items() if name == "forward" or name.endswith("_hooks"))

@@ -14,8 +14,6 @@ from statmech._core.checks import Array
 Network = Callable[[Array], Array]
 """A model as a function of rows of inputs."""
 
-_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
-
 
 def trainable(model: nn.Module) -> list[Tensor]:
     """The parameters to train, if the model is one that can be trained."""
@@ -36,16 +34,6 @@ def trainable(model: nn.Module) -> list[Tensor]:
         if parameter.requires_grad and any(stride == 0 and size > 1 for stride, size in steps):
             raise ValueError(f"model must have memory for each entry of {name}: clone what was expanded")
     return parameters
-
-
-def is_unaltered(model: nn.Module) -> bool:
-    """Whether each module computes what its class says: no hook, replaced method or tensor subclass."""
-    if any(getattr(nn.modules.module, f"_global{hooks}") for hooks in _HOOKS):
-        return False
-    return all(type(parameter) is nn.Parameter for parameter in model.parameters()) and not any(
-        "forward" in vars(module) or any(getattr(module, hooks) for hooks in _HOOKS)
-        for module in model.modules()
-    )
 
 
 @contextmanager

@@ -15,8 +15,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from nn.experiments._pinn.model import Network, is_unaltered, predict
-from nn.experiments._runtime.sequential import in_sequence
+from nn.experiments._pinn.model import Network, predict
+from nn.experiments._runtime.sequential import in_sequence, is_unaltered
 
 _ACTIVATIONS = {
     kind.__name__: kind() for kind in (nn.ELU, nn.GELU, nn.Mish, nn.Sigmoid, nn.SiLU, nn.Softplus, nn.Tanh)

@@ -14,8 +14,8 @@ import torch
 from torch import Tensor, nn
 
 from nn.experiments._pinn.autograd_derivatives import Term, leaves
-from nn.experiments._pinn.model import is_unaltered
 from nn.experiments._runtime import layer_ops
+from nn.experiments._runtime.sequential import is_unaltered
 
 _CHANNELS = ("u", "u_x", "u_t", "u_xx")
 _MAX_LANES = 4  # each step takes the GIL, so more would mostly wait for it

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 from torch import nn
 
+_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+
 
 def in_sequence(module: nn.Module) -> Iterator[nn.Module]:
     """The modules in the order that they run. A subclass may run them otherwise, so it stays whole."""
@@ -14,3 +16,13 @@ def in_sequence(module: nn.Module) -> Iterator[nn.Module]:
             yield from in_sequence(child)
     else:
         yield module
+
+
+def is_unaltered(model: nn.Module) -> bool:
+    """Whether each module computes what its class says: no hook, replaced method or tensor subclass."""
+    if any(getattr(nn.modules.module, f"_global{hooks}") for hooks in _HOOKS):
+        return False
+    return all(type(parameter) is nn.Parameter for parameter in model.parameters()) and not any(
+        "forward" in vars(module) or any(getattr(module, hooks) for hooks in _HOOKS)
+        for module in model.modules()
+    )
