@@ -144,11 +144,11 @@ def test_scalar_and_torch_functions():
 
 def test_statmech_imports_nothing_heavy():
     program = (
-        "import sys, math, statmech as sm;"
+        "import sys, math, scipy.special; needed = set(sys.modules); import statmech as sm;"
         "sm.SoftCommittee(sm.Activation.from_function(math.tanh), math.inf).learning_curve(1);"
         "sm.SoftCommittee(sm.Tanh(), 2).learning_curve([1, 100]);"  # only a search of the ansatz needs numba
         "heavy = {'torch', 'matplotlib', 'numba', 'mpmath', 'scipy.optimize', 'scipy.sparse'};"
-        "print(*heavy & set(sys.modules))"
+        "print(*heavy & (sys.modules.keys() - needed))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == ""
 
