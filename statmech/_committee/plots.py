@@ -15,8 +15,7 @@ from statmech._core.display import axes, explain, legend, spelled_out
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-ALPHA_LABEL = r"size of the data set $\alpha$"
-_X_LABELS = {"alpha": ALPHA_LABEL, "load": "examples per weight $P/KN$"}
+X_LABELS = {"alpha": r"size of the data set $\alpha$", "load": "examples per weight $P/KN$"}
 _QUANTITIES = {
     "eps_g": ("generalization error", r"$\varepsilon_g$"),
     "training_error": ("training error", r"$\varepsilon_t$"),
@@ -88,7 +87,7 @@ class Picture(NamedTuple):
     def draw(self, ys: list[str], marks: list[str], ax: Axes | None, line_options: dict[str, Any]) -> Axes:
         """See `LearningCurve.plot`."""
         symbols = [_QUANTITIES[y][1] for y in ys]
-        ax = axes(ax, _X_LABELS[self.x], LABELS[ys[0]] if len(ys) == 1 else ", ".join(symbols))
+        ax = axes(ax, X_LABELS[self.x], LABELS[ys[0]] if len(ys) == 1 else ", ".join(symbols))
         given = ({"marker": "o"} if self.lines[0].x.size == 1 else {}) | spelled_out(line_options)
         label, earlier, colour = given.pop("label", self.label), ax.dataLim.frozen(), "gray"
         one_colour, drawn = len(ys) == 1 or "color" in given, []

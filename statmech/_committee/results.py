@@ -17,7 +17,6 @@ from statmech._committee.curve_lines import curve_lines
 from statmech._committee.plots import LABELS, MARKS, Picture, around, names
 from statmech._core import checks
 from statmech._core.display import table
-from statmech._core.files import PathLike, csv_bytes, write_all
 from statmech._core.result import Table
 
 if TYPE_CHECKING:
@@ -124,13 +123,12 @@ class Transition(Table):
         """The numbers by name: a `pandas.Series`, or one row of a `DataFrame`."""
         return {name: getattr(self, name) for name in (*TRANSITION_FIELDS, "several")}
 
-    def to_csv(self, path: PathLike) -> None:
-        """Write one row, with every digit. If that fails, an existing file stays whole."""
-        row = {
+    def _table(self) -> dict[str, Any]:
+        """With every digit that `dps` asked for."""
+        return {
             name: self._text(x) if self._dps and not isinstance(x, bool) else x
             for name, x in self.to_dict().items()
         }
-        write_all({path: csv_bytes(row)})
 
     def _text(self, x: Any) -> str:
         if self._dps and math.isfinite(x):

@@ -13,7 +13,7 @@ from numpy.polynomial import chebyshev
 
 from statmech._core.checks import Array
 from statmech._gaussian.averages import SLOPE, Source, two_point
-from statmech._numerics.quadrature import UnresolvedError
+from statmech._numerics.quadrature import UnresolvedError, open_chebyshev_rule
 
 _NODES = 17
 _MAX_PANELS = 1000
@@ -31,8 +31,7 @@ def angle_table(g: Source, other: Source, q: float) -> tuple[Array, Array]:
     Returns the edges of panels from 0 to π, and Chebyshev coefficients (panel, degree, 3) of k − k(0),
     of P = −dk/dθ and of dP/dθ. It is P that is fitted, since integrating keeps its digits.
     """
-    points = chebyshev.chebpts1(_NODES)
-    to_coefficients = np.linalg.inv(chebyshev.chebvander(points, _NODES - 1)).T
+    points, to_coefficients = open_chebyshev_rule(_NODES)
     jumps = (not g.continuous) + (not other.continuous)
     exact = g.closed_form and other.closed_form
     tolerance = 1e-15 if exact else (1e-14, 1e-13, 1e-11)[jumps]

@@ -31,6 +31,7 @@ from statmech._numerics.quadrature import (
     hermite,
     in_pieces,
     mean,
+    open_chebyshev_rule,
     pair_rule,
     refine,
 )
@@ -112,9 +113,9 @@ def _integrals_over_d(mesh: Mesh, parts: Array, sigma: Array) -> Array:
 
     # Unless f has a jump, each moment is d² times a polynomial near 0, which spares most of the panels.
     close = d_edges[d_edges <= _smooth_below(edges)].max(initial=d_edges[1])
-    near, points = d[d < close], chebyshev.chebpts1(20)
+    near, (points, to_coefficients) = d[d < close], open_chebyshev_rule(20)
     samples = close * (points + 1) / 2
-    series = moments(samples) / samples**2 @ np.linalg.inv(chebyshev.chebvander(points, 19)).T
+    series = moments(samples) / samples**2 @ to_coefficients
     if np.all(np.abs(series[0, :, -3:]).T < 1e-13 * series[0, :, 0]):
         fitted = series @ chebyshev.chebvander(2 * near / close - 1, 19).T * near**2
         by_d = np.concatenate([fitted, in_pieces(moments, d[near.size :])], axis=-1)

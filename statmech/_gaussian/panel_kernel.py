@@ -7,8 +7,8 @@ activation has a kink or a jump. The polynomials agree with the kernel to about 
 from __future__ import annotations
 
 import math
-from functools import cache, partial
-from typing import Any, Self
+from functools import partial
+from typing import Self
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -17,30 +17,26 @@ from statmech._core.checks import Array
 from statmech._core.jit import compiled
 from statmech._gaussian.kernel import Kernel
 from statmech._numerics.arithmetic import Number
+from statmech._numerics.quadrature import SERIES_REACH, open_chebyshev_rule
 
 _TERMS = 15
-_EDGE, _HALF_WIDTH, _INNER = 0.8, 0.8 / 31, 31  # an odd number of panels, so that one is centred on 0
+_EDGE, _INNER = SERIES_REACH, 31  # an odd number of panels, so that one is centred on 0
+_HALF_WIDTH = _EDGE / _INNER
 _LOG_EDGE, _LOG_WIDTH = math.log(1 - _EDGE), 0.8
 _UPPER, _LOWER = 80, 38  # to 1 − c = 3e-29, but only to 1 + c = 1e-14, which c itself must resolve
-_POINTS = chebyshev.chebpts1(_TERMS)
-
-
-@cache
-def _fitting() -> tuple[Array, Array]:
-    """Matrices from values at the points to a Chebyshev series, and from that to powers.
-
-    Their product would be ill-conditioned; applied in turn they are not, as the series falls off fast.
-    """
-    powers = [np.pad(chebyshev.cheb2poly(row), (0, _TERMS - 1 - j)) for j, row in enumerate(np.eye(_TERMS))]
-    to_series: Any = np.linalg.inv(chebyshev.chebvander(_POINTS, _TERMS - 1))
-    return to_series.T, np.array(powers)
+_POINTS, _TO_SERIES = open_chebyshev_rule(_TERMS)
+_TO_POWERS = np.array(
+    [np.pad(chebyshev.cheb2poly(row), (0, _TERMS - 1 - j)) for j, row in enumerate(np.eye(_TERMS))]
+)
 
 
 def _fit(values: Array) -> Array:
-    """The coefficients of the polynomials through values at the points, along the last axis."""
-    to_series, to_powers = _fitting()
+    """The coefficients of the polynomials through values at the points, along the last axis.
+
+    The two matrices' product would be ill-conditioned; applied in turn they are not, as the series falls off.
+    """
     middle = values[..., _TERMS // 2]
-    coefficients: Array = (values - middle[..., None]) @ to_series @ to_powers
+    coefficients: Array = (values - middle[..., None]) @ _TO_SERIES @ _TO_POWERS
     coefficients[..., 0] = middle
     return coefficients
 

@@ -51,6 +51,13 @@ def chebyshev_rule(degree: int) -> tuple[Array, Array]:
     return (points + 1) / 2, np.asarray(np.linalg.inv(chebyshev.chebvander(points, degree)).T, float)
 
 
+@cache
+def open_chebyshev_rule(count: int) -> tuple[Array, Array]:
+    """`count` Chebyshev points inside (−1, 1), and the matrix from values there to coefficients."""
+    points = chebyshev.chebpts1(count)
+    return points, np.asarray(np.linalg.inv(chebyshev.chebvander(points, count - 1)).T, float)
+
+
 def inside(low: Array, high: Array, gap: float) -> tuple[Array, Array]:
     """Panels shrunk by up to `gap` at each end, so that the value at a jump does not matter."""
     gaps = np.minimum(gap * np.maximum(1, np.abs(low)), (high - low) / 8)

@@ -11,7 +11,7 @@ import numpy as np
 from nn.experiments._committees.points import draw_points, with_error
 from nn.experiments._committees.statistics import pooled
 from statmech import SoftCommittee, TeacherStudent
-from statmech._committee.plots import ALPHA_LABEL, LABELS
+from statmech._committee.plots import LABELS, X_LABELS
 from statmech._core import checks, display
 from statmech._core.checks import Array
 from statmech._core.result import Table
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _LABELS = LABELS | {"eps_t": LABELS["training_error"]}
-_X_LABELS = {"alpha": ALPHA_LABEL, "load": r"examples per weight $P/KN$"}
 
 
 class Averages(Table):
@@ -86,9 +85,9 @@ class Averages(Table):
         names = [
             checks.choice("y", name, measured) for name in (y if isinstance(y, list | tuple) and y else [y])
         ]
-        places = np.ravel(getattr(self, checks.choice("x", x, _X_LABELS)))
+        places = np.ravel(getattr(self, checks.choice("x", x, X_LABELS)))
         symbols = [_LABELS[name][_LABELS[name].index("$") :] for name in names]
-        ax = display.axes(ax, _X_LABELS[x], ", ".join(symbols) if names[1:] else _LABELS[names[0]])
+        ax = display.axes(ax, X_LABELS[x], ", ".join(symbols) if names[1:] else _LABELS[names[0]])
         setting = rf"$N = {self.N}$, $\beta = {display.tex(self.beta)}$, {self.start} start"
         for name, symbol in zip(names, symbols, strict=True):
             options = {"label": setting} | line_options

@@ -67,9 +67,9 @@ class State(NamedTuple):
         mine = self.free_energy
         return other.where(np.isnan(mine) | (other.free_energy < mine - 1e-11 * np.abs(mine) - margin), self)
 
-    def best_of_each(self, group: Any, size: int, sign: int = 1) -> State:
-        """For each of `size` groups, the member with the lowest `sign` times free energy."""
-        best = least_of_each(group, sign * self.free_energy)
+    def best_of_each(self, group: Any, size: int, sign: int = 1, penalty: Number = 0.0) -> State:
+        """For each of `size` groups, the member with the lowest `sign` times free energy plus `penalty`."""
+        best = least_of_each(group, sign * self.free_energy + penalty)
         return self.take(best).spread(group[best], size)
 
 

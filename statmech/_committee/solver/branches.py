@@ -10,7 +10,6 @@ import numpy as np
 from statmech._committee.equations.ansatz import State, no_state
 from statmech._committee.equations.model import NEGLIGIBLE, Model
 from statmech._committee.equations.one_overlap import Wide
-from statmech._committee.equations.replica import Replica
 from statmech._committee.solver.envelope import Change, Envelope, Stretch, lowest, threshold, walk
 from statmech._committee.solver.newton import searchable
 from statmech._committee.solver.search import REACH, Search, lowest_at
@@ -119,17 +118,19 @@ class Branches:
         return State(*state.rows())
 
     def _equilibrium(self, alpha: Array) -> State:
-        return self._envelope_at(alpha).states(alpha)._replace(unstable=0.0)
+        if (envelope := self._outlined(alpha)) is None:
+            self.check_reach(alpha.max())
+            envelope = self.envelope
+        return envelope.states(alpha)._replace(unstable=0.0)
 
-    def _envelope_at(self, alpha: Array) -> Envelope:
-        """One that is right at these α. If there is one transition and none is near, it is not located."""
-        if self._can_break and not isinstance(self.model, Replica) and (outline := self._segments.outline):
+    def _outlined(self, alpha: Array) -> Envelope | None:
+        """An envelope that spares locating the transition, if there is just one and no α is near it."""
+        if self._can_break and (outline := self._segments.outline):
             (below, above, rise), alpha_d = outline, self._segments.foot.alpha[0]
             if np.all((alpha < below) | ((alpha > above) & (alpha > alpha_d))):
                 plateau = Stretch.plateau(self.model.symmetric, 0, alpha_d)
                 return Envelope(plateau, (Change(above, plateau, rise, False),))
-        self.check_reach(alpha.max())
-        return self.envelope
+        return None
 
     def _unspecialized(self, alpha: Array) -> State:
         if self.model.curve_is_unspecialized:

@@ -54,6 +54,9 @@ class ReplicaBranches(Branches):
         alpha_s = min(marks.alpha_c, *(stretch.start.alpha for stretch in self._stretches))
         return marks._replace(alpha_s=float(alpha_s), alpha_d=self._plateau_end(marks.alpha_d))
 
+    def _outlined(self, alpha: Array) -> None:
+        """The table alone does not say which of its states are true ones."""
+
     def check_reach(self, alpha: float) -> None:
         if alpha > self.envelope.end:
             raise ConvergenceError(

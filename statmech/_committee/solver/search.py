@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from statmech._committee.equations.ansatz import State, least_of_each
+from statmech._committee.equations.ansatz import State
 from statmech._committee.equations.model import Model
 from statmech._committee.solver.newton import Kind, settle
 from statmech._committee.solver.path import Path
@@ -44,7 +44,8 @@ class Search:
         )
         starts = grid_of_starts(self.model.K, Delta)
         lowest = np.searchsorted(self._ladder, self._least_alpha)
-        rungs = np.arange(0, 53, 4)[-(-lowest // 4) :]
+        rungs = np.arange(0, 53, 4)
+        rungs = rungs[rungs >= lowest]
         rung, x = np.repeat(rungs, starts.shape[1]), np.tile(starts, rungs.size)
         seen, found = set[bytes](), [(rung[:0], x[:, :0])]
         while rung.size:
@@ -82,8 +83,7 @@ class Search:
         state, owner = state.take(good), owner[good]
         # An even activation has exact twins at ±u, between which rounding must not decide.
         is_opposed = state.Delta + self.model.K * state.S < 0
-        best = least_of_each(owner, state.free_energy + is_opposed * self.rounding(state.alpha))
-        return state.take(best).spread(owner[best], alpha.size)
+        return state.best_of_each(owner, alpha.size, penalty=is_opposed * self.rounding(state.alpha))
 
     def rounding(self, alpha: Array) -> Array:
         """How far off the free energy of a state may be, whose ε_g is a small difference of large terms."""

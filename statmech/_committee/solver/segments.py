@@ -98,7 +98,7 @@ class Segments:
             turns = inside if inside.size > 1 else inside[0]  # NumPy is much faster on scalars
             t[turns], state = self._refine(cell[turns], after[turns], 1 - 2 * (turns % 2))
             rows[:, turns] = state.rows()
-        if hidden := self._hidden_turns():
+        if hidden := self._hidden_turns:
             cell, t, rows = np.append(cell, hidden[0]), np.append(t, hidden[1]), np.hstack([rows, hidden[2]])
             order = np.lexsort((t, cell))
             cell, t, rows = cell[order], t[order], rows[:, order]
@@ -111,6 +111,7 @@ class Segments:
         guess = low + np.where((fraction > 0) & (fraction < 1), fraction, 0.5) * (high - low)
         return turn(self.model.take(cell), sign, guess, low, high, self.guess(cell, guess))
 
+    @cached_property
     def _hidden_turns(self) -> tuple[Any, Array, Array] | None:
         """The cells, t and rows of the turns of loops so small that they fit between two nodes."""
         slope, nodes = self._table.slope, self._nodes
@@ -160,7 +161,7 @@ class Segments:
         t, alpha, slope = self._nodes, self._table.alpha[0], self._table.slope[0]
         after = (slope > 0).argmax()
         is_simple = after and slope[after - 1] <= 0 < slope[after:].min()
-        if not (self.model.kernel.regular and is_simple) or self._hidden_turns():
+        if not (self.model.kernel.regular and is_simple) or self._hidden_turns:
             return None
         width = t[after] - t[after - 1]
         back = width * slope[after] / (slope[after] - slope[after - 1])
